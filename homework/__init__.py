@@ -1,0 +1,1 @@
+"""The assignment: edit models.py and train.py."""

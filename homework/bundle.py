@@ -1,0 +1,8 @@
+"""Pack your source and weights into ID.zip, and check that the grader can score it."""
+
+from pathlib import Path
+
+from upconv import bundling, cli
+
+if __name__ == "__main__":
+    cli.run(lambda: bundling.main(Path(__file__).parent))

@@ -1,0 +1,1 @@
+"""The toolbox: data sets, crops, losses, metrics, checkpoints and plots."""

@@ -1,0 +1,5 @@
+"""A generator of labelled platform-game frames.
+
+A seed makes the art (sprites.py, worlds.py). A level is built from that art (levels.py), and a
+camera takes frames of it (camera.py). generate.py writes them out as a data set.
+"""

@@ -1,0 +1,136 @@
+"""The five worlds: their colours, materials, weather and backdrops."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from random import Random
+
+from upconv.game.paint import Sprite, hsv
+from upconv.game.scenery import WOOD, block, prop
+from upconv.game.sprites import Cast, make_cast
+from upconv.game.textures import Pattern, make_pattern
+from upconv.images import Colour
+
+Tone = tuple[float, float, float]  # hue, saturation, value
+
+
+@dataclass(frozen=True)
+class Theme:
+    sky: tuple[Tone, Tone]  # top, horizon
+    skyline: tuple[str, str]  # far, near
+    hills: Tone
+    ground: tuple[Tone, Tone]
+    cover: Tone  # the snow, grass or moss on top of the ground
+    materials: tuple[str, str]
+    props: tuple[str, ...]
+    weather: tuple[str, ...]  # the world's levels take these in turn
+    indoors: bool = False
+
+
+THEMES = {
+    "snow": Theme(
+        sky=((226, 0.75, 0.95), (215, 0.2, 1)),
+        skyline=("peaks", "pines"),
+        hills=(222, 0.36, 0.72),
+        ground=((182, 0.55, 0.9), (186, 0.65, 0.74)),
+        cover=(210, 0.05, 1),
+        materials=("ice", "boulder"),
+        props=("heap", "rock", "crystal", "sign", "lamp"),
+        weather=("snow", "clouds", "snow", "clear"),
+    ),
+    "forest": Theme(
+        sky=((218, 0.6, 0.9), (90, 0.12, 0.95)),
+        skyline=("hills", "trees"),
+        hills=(130, 0.6, 0.5),
+        ground=((22, 0.72, 0.64), (28, 0.62, 0.7)),
+        cover=(105, 0.75, 0.72),
+        materials=("cobble", "boulder"),
+        props=("bush", "mushroom", "flower", "rock", "sign"),
+        weather=("clouds", "rain", "clear", "clouds"),
+    ),
+    "cave": Theme(
+        sky=((250, 0.5, 0.1), (225, 0.5, 0.36)),
+        skyline=("spires", "spires"),
+        hills=(225, 0.4, 0.3),
+        ground=((186, 0.65, 0.68), (18, 0.62, 0.62)),
+        cover=(170, 0.45, 0.75),
+        materials=("boulder", "cobble"),
+        props=("crystal", "mushroom", "rock", "lamp"),
+        weather=("clear",),
+        indoors=True,
+    ),
+    "castle": Theme(
+        sky=((275, 0.55, 0.4), (335, 0.42, 0.92)),
+        skyline=("peaks", "towers"),
+        hills=(265, 0.3, 0.34),
+        ground=((35, 0.35, 0.72), (10, 0.62, 0.66)),
+        cover=(40, 0.14, 0.8),
+        materials=("brick", "brick"),
+        props=("urn", "lamp", "rock", "sign"),
+        weather=("clear", "snow", "clear", "rain"),
+    ),
+    "night": Theme(
+        sky=((240, 0.8, 0.08), (232, 0.75, 0.5)),
+        skyline=("hills", "pines"),
+        hills=(228, 0.55, 0.26),
+        ground=((188, 0.58, 0.8), (26, 0.62, 0.6)),
+        cover=(215, 0.18, 0.92),
+        materials=("ice", "plank"),
+        props=("heap", "lamp", "bush", "mushroom", "flower"),
+        weather=("snow", "snow", "clear", "snow"),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class World:
+    """A theme as one seed draws it."""
+
+    name: str
+    theme: Theme
+    hue_shift: float
+    patterns: list[Pattern]
+    props: list[Sprite]
+    blocks: list[Sprite]
+
+    def colour(self, tone: Tone, rng: Random) -> Colour:
+        """A tone of the theme, a little different in every level."""
+        hue, saturation, value = tone
+        return hsv(
+            hue + self.hue_shift + rng.uniform(-8, 8),
+            saturation * rng.uniform(0.85, 1.15),
+            value * rng.uniform(0.9, 1.1),
+        )
+
+
+@dataclass(frozen=True)
+class Art:
+    cast: Cast
+    worlds: list[World]
+
+
+@lru_cache(maxsize=1)
+def make_art(seed: str) -> Art:
+    rng = Random(f"art {seed}")
+    cast = make_cast(rng)
+    hue_shift, worlds = rng.uniform(-16, 16), []
+    for name, theme in THEMES.items():
+        leaf = hsv(*theme.hills[:2], 0.6)
+        worlds.append(
+            World(
+                name,
+                theme,
+                hue_shift=hue_shift + rng.uniform(-6, 6),
+                patterns=[make_pattern(kind, rng) for kind in theme.materials],
+                props=[
+                    prop(kind, rng, hue, leaf, cast.gold)
+                    for kind in theme.props
+                    for hue in rng.sample(cast.hues, 4)
+                ],
+                blocks=[
+                    block(cast.gold, True),
+                    block(WOOD, False),
+                    block(hsv(*theme.cover), False),
+                ],
+            )
+        )
+    return Art(cast, worlds)

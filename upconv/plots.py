@@ -1,0 +1,102 @@
+"""Figures. Importing this module imports matplotlib, so do it where a figure is drawn."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib import pyplot
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, FigureBase
+from matplotlib.patches import Patch
+
+from upconv.cli import UserError
+from upconv.contract import COLOURS
+from upconv.files import atomic_file
+from upconv.images import Colour, Pixels
+from upconv.metrics import Confusion, percent
+from upconv.pictures import ERROR_COLOUR, PANELS
+
+matplotlib.rcParams["text.parse_math"] = False  # a $ in a file name is only a $
+
+
+def new_figure(width: float, height: float) -> Figure:
+    """A figure that is only ever saved. Sizes are in hundreds of pixels."""
+    return Figure((width, height), dpi=100, layout="constrained")
+
+
+def save(figure: Figure, path: Path) -> None:
+    kind = path.suffix.lstrip(".").lower() or "png"
+    if kind not in figure.canvas.get_supported_filetypes():
+        raise UserError(f"Cannot save a picture as {path.name}. End the name with .png.")
+    with atomic_file(path) as draft:
+        figure.savefig(draft, format=kind)
+
+
+def has_screen() -> bool:
+    """Is a person at a screen? A window must never hold up a script."""
+    desktop = sys.platform != "linux" or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
+    return desktop and sys.stdout.isatty()
+
+
+def legend(figure: FigureBase, colours: Mapping[str, Colour]) -> None:
+    patches = [
+        Patch(facecolor=np.divide(colour, 255).tolist(), edgecolor="grey", label=name)
+        for name, colour in colours.items()
+    ]
+    figure.legend(handles=patches, loc="outside lower center", ncols=7, frameon=False)
+
+
+def picture_grid(
+    figure: FigureBase, rows: Sequence[Sequence[Pixels]], titles: Sequence[str]
+) -> None:
+    grid = figure.subplots(len(rows), len(titles), squeeze=False)
+    for row, pictures in zip(grid, rows, strict=True):
+        for axes, picture in zip(row, pictures, strict=True):
+            axes.imshow(picture, interpolation="nearest")
+            axes.set(xticks=[], yticks=[])
+    for axes, title in zip(grid[0], titles, strict=True):
+        axes.set_title(title, fontsize=10)
+
+
+def confusion_matrix(axes: Axes, confusion: Confusion) -> None:
+    shares = confusion.counts / np.maximum(confusion.counts.sum(1, keepdims=True), 1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    for (row, column), share in np.ndenumerate(shares):
+        colour = "white" if share > 0.5 else "black"
+        axes.text(column, row, f"{100 * share:.0f}", ha="center", va="center", color=colour)
+    ticks = range(len(confusion.names))
+    axes.set_xticks(ticks, confusion.names, rotation=35, ha="right")
+    axes.set_yticks(ticks, confusion.names)
+    axes.set(title="Confusion, in % of each true class", xlabel="predicted", ylabel="true")
+
+
+def iou_bars(axes: Axes, confusion: Confusion) -> None:
+    colours = np.divide(COLOURS, 255)
+    bars = axes.barh(confusion.names, np.nan_to_num(100 * confusion.iou), color=colours, ec="grey")
+    axes.bar_label(bars, [percent(iou) for iou in confusion.class_iou().values()], padding=3)
+    axes.set(title=f"IoU (mean {confusion.miou:.1%})", xlim=(0, 122), xticks=range(0, 101, 25))
+    axes.invert_yaxis()
+
+
+def show_predictions(
+    rows: Sequence[Sequence[Pixels]], confusion: Confusion, title: str, path: Path
+) -> None:
+    """Save rows of PANELS beside the scores, and open them in a window if there is a screen."""
+    size = (13, max(2.2 * len(rows) + 0.9, 7))
+    window = has_screen()
+    figure = pyplot.figure(figsize=size, layout="constrained") if window else new_figure(*size)
+    figure.suptitle(title)
+    left, right = figure.subfigures(1, 2, width_ratios=(2.1, 1))
+    picture_grid(left, rows, PANELS)
+    legend(left, {**dict(zip(confusion.names, COLOURS, strict=True)), "error": ERROR_COLOUR})
+    above, below, spare = right.subplots(3, height_ratios=(4, 3, max(size[1] - 9, 0.001)))
+    confusion_matrix(above, confusion)
+    iou_bars(below, confusion)
+    spare.set_axis_off()
+    save(figure, path)
+    print(f"Wrote {path}.")
+    if window:
+        pyplot.show()

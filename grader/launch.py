@@ -1,0 +1,137 @@
+"""Start worker processes: a plain one for local grading, confined ones for official grading."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from upconv.cli import UserError
+
+PROJECT = Path(__file__).parents[1]
+TRUST = "If you trust every submission as you trust your own code, add --trust."
+SETTINGS = {
+    "CUDA_VISIBLE_DEVICES": "",  # the same arithmetic, and the same errors, on every machine
+    "TORCHDYNAMO_DISABLE": "1",  # a model that calls torch.compile runs without a compiler
+    "MPLBACKEND": "Agg",
+    "OPENBLAS_NUM_THREADS": "1",
+    # Reuse freed memory. Asking the kernel for fresh pages for every layer costs a third more.
+    "MALLOC_MMAP_THRESHOLD_": str(2**30),
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+}
+
+
+@dataclass(frozen=True)
+class Child:
+    pid: int
+    requests: IO[bytes]
+    replies: IO[bytes]
+    output: IO[bytes]
+    stop: Callable[[], int]  # kills it if need be, and returns its exit code
+
+
+def _command(module: str) -> list[str]:
+    """Python with our packages, but without the current folder, where a submission may lie."""
+    packages = [path for path in sys.path if path and Path(path).resolve() != Path.cwd().resolve()]
+    code = (
+        "import json, sys; sys.path[:] = json.loads(sys.argv[2]); "
+        f"from grader.worker.{module} import main; del sys.path[0]; main()"
+    )
+    paths = json.dumps([str(PROJECT), *packages])
+    return [sys.executable, "-I", "-X", "utf8", "-c", code, str(os.getpid()), paths]
+
+
+class Launcher:
+    """Starts each worker as a new Python, with all of the user's rights."""
+
+    secrets: list[str] | None = None
+
+    def __init__(self, threads: int | None = None) -> None:
+        self.threads = threads
+
+    def start(self) -> Child:
+        pipe = subprocess.PIPE
+        process = subprocess.Popen(
+            _command("serve"),
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            env={**os.environ, **SETTINGS},
+            start_new_session=True,
+        )
+
+        def stop() -> int:
+            if sys.platform != "win32":
+                with contextlib.suppress(OSError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
+            return process.wait()
+
+        assert process.stdin and process.stdout and process.stderr
+        return Child(process.pid, process.stdin, process.stdout, process.stderr, stop)
+
+    def close(self) -> None:
+        """Each worker has been stopped already."""
+
+
+class ConfinedLauncher(Launcher):
+    """Forks one confined worker at a time. Use it from one thread, which must outlive it."""
+
+    def __init__(self, secrets: Sequence[Path], threads: int | None = None) -> None:
+        if sys.platform != "linux":
+            raise UserError(f"Submissions can be confined only on Linux (WSL 2 will do). {TRUST}")
+        super().__init__(threads)
+        self.secrets = [str(path.resolve()) for path in secrets]
+        self.server: subprocess.Popen[bytes] | None = None
+
+    def _start_server(self) -> None:
+        self.control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with tempfile.TemporaryFile() as log:
+            with theirs:
+                self.server = subprocess.Popen(
+                    _command("forkserver"),
+                    stdin=theirs.fileno(),
+                    stdout=log,
+                    stderr=log,
+                    env=SETTINGS,
+                    cwd="/",
+                    start_new_session=True,
+                )
+            if not self.control.recv(16):
+                log.seek(0)
+                reason = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+                raise UserError(f"Cannot confine submissions here: {reason} {TRUST}")
+
+    def _answer(self) -> int:
+        if not (answer := self.control.recv(16)):
+            raise UserError("The grader's helper process was killed. Run the command again.")
+        return int(answer)
+
+    def start(self) -> Child:
+        if self.server is None:
+            self._start_server()
+        (their_in, requests), (replies, their_out), (output, their_err) = (os.pipe() for _ in "012")
+        theirs = [their_in, their_out, their_err]
+        socket.send_fds(self.control, [b"fork"], theirs)
+        for pipe in theirs:
+            os.close(pipe)
+
+        def stop() -> int:
+            self.control.sendall(b"stop")
+            return self._answer()
+
+        ours = os.fdopen(requests, "wb"), os.fdopen(replies, "rb"), os.fdopen(output, "rb")
+        return Child(self._answer(), *ours, stop)
+
+    def close(self) -> None:
+        if self.server is not None:
+            self.control.close()
+            self.server.kill()
+            self.server.wait()

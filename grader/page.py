@@ -1,0 +1,58 @@
+"""A result as one self-contained web page."""
+
+import base64
+import io
+from functools import cache
+from pathlib import Path
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from grader.feedback import advice
+from grader.report import score_line
+from grader.scoring import Result
+from upconv.contract import COLOURS
+from upconv.dataset import Split
+from upconv.images import Pixels
+from upconv.metrics import percent
+from upconv.pictures import PANELS, panels
+
+
+@cache
+def templates(*more_folders: Path) -> jinja2.Environment:
+    """Escapes every value, so that a student's text stays text."""
+    loader = jinja2.FileSystemLoader([Path(__file__).parent / "templates", *more_folders])
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["percent"] = percent
+    return environment
+
+
+def _strip(pictures: list[Pixels]) -> str:
+    gap = np.full((len(pictures[0]), 4, 3), 128, np.uint8)
+    strip = np.hstack([part for picture in pictures for part in (picture, gap)][:-1])
+    Image.fromarray(strip).save(file := io.BytesIO(), "PNG", compress_level=1)
+    return base64.b64encode(file.getvalue()).decode()
+
+
+def html_report(result: Result, valid: Split, title: str) -> str:
+    worst = {}
+    for name, png in result.evidence.worst.items():
+        frame, prediction = valid.read(name), Image.open(io.BytesIO(base64.b64decode(png)))
+        worst[name] = _strip(panels(frame.image, frame.label, np.asarray(prediction)))
+    return (
+        templates()
+        .get_template("feedback.html")
+        .render(
+            title=title,
+            result=result,
+            score=score_line(result),
+            advice=advice(result),
+            valid=result.confusions.get("valid"),
+            colours=COLOURS,
+            panels=PANELS,
+            worst=worst,
+        )
+    )

@@ -1,0 +1,103 @@
+import os
+
+import numpy as np
+import pytest
+from helpers import paint_frames
+from PIL import Image
+
+from upconv.cli import UserError
+from upconv.crops import Cropper
+from upconv.dataset import Split, find_data
+from upconv.files import atomic_file, atomic_folder
+from upconv.frames import load_frames
+from upconv.game import generate
+from upconv.losses import class_weights
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "P", "L", "LA", "1", "I;16"])
+def test_every_png_mode_reads_the_same(tmp_path, mode):
+    data = tmp_path / "my [données] set"
+    labels = paint_frames(data / "train", 2, classes=6 if mode in ("RGBA", "P") else 2)
+    for path in (data / "train").iterdir():
+        image = Image.open(path)
+        if mode not in ("RGBA", "P"):  # grey holds only background and tile
+            image = Image.fromarray(np.asarray(image)[..., 0])
+        if mode == "I;16":
+            image = Image.fromarray(np.asarray(image).astype(np.uint16) * 257)
+        (image.quantize(6) if mode == "P" else image.convert(mode)).save(path)
+    for stray in (".DS_Store", "._00000-img.png", "Thumbs.db"):
+        (data / "train" / stray).write_bytes(b"junk")
+    (data / "train" / "__MACOSX").mkdir()
+    frames = load_frames(data, "train")
+    assert np.array_equal(frames.labels, labels if mode in ("RGBA", "P") else labels * 5)
+    assert set(np.unique(frames.images)) == {0, 255}
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "words"),
+    [
+        ("00001-lbl.png", os.remove, "is missing"),
+        ("00001-img.png", os.remove, "is missing"),
+        ("00001-lbl.png", lambda p: Image.new("RGB", (9, 9)).save(p), "same size"),
+        ("00001-img.png", lambda p: p.write_bytes(p.read_bytes()[:90]), "Cannot read"),
+        ("00001-img.png", lambda p: p.write_bytes(b""), "Cannot read"),
+        ("00001-img.png", lambda p: Image.new("1", (8100, 8100)).save(p), "more than"),
+        ("00001-lbl.png", lambda p: Image.new("RGB", (48, 32), (1, 2, 3)).save(p), "(1, 2, 3)"),
+    ],
+)
+def test_a_bad_file_is_named(tmp_path, name, damage, words):
+    paint_frames(tmp_path / "set" / "train", 3)
+    damage(tmp_path / "set" / "train" / name)
+    with pytest.raises(UserError) as error:
+        load_frames(tmp_path / "set", "train")
+    assert name in str(error.value) and words in str(error.value)
+
+
+def test_the_cache_follows_the_files(tmp_path):
+    paint_frames(tmp_path / "set" / "train", 2)
+    assert load_frames(tmp_path / "set", "train").labels[1].any()
+    Image.new("RGB", (48, 32)).save(tmp_path / "set" / "train" / "00001-lbl.png")
+    assert not load_frames(tmp_path / "set", "train").labels[1].any()
+    assert len(list((tmp_path / "data" / "cache").iterdir())) == 1
+
+
+def test_which_data_is_used(tmp_path, monkeypatch):
+    monkeypatch.setattr(generate, "BUILTIN_SIZES", {"train": 2, "valid": 1})
+    with pytest.raises(UserError, match="no folder"):
+        find_data(tmp_path / "typo")
+    assert not (tmp_path / "data").exists()
+    assert find_data(None).as_posix() == "data/builtin"
+    assert len(Split(find_data(None), "train")) == 2
+    paint_frames(tmp_path / "data" / "train", 1)
+    assert find_data(None).as_posix() == "data"
+    with pytest.raises(UserError, match="no valid/"):
+        Split(find_data(None), "valid")
+
+
+def test_crops_hold_their_class_and_match_their_labels(game, flat):
+    rng = np.random.default_rng(0)
+    cropper = Cropper(load_frames(game, "train"))
+    _, labels = cropper.cut(rng, cropper.spots(rng, 50, {3: 1.0}), 24, flip=True)
+    assert (labels == 3).any((1, 2)).all()
+    cropper = Cropper(load_frames(flat, "train"))
+    images, labels = cropper.cut(rng, cropper.spots(rng, 20), 40, flip=True)
+    assert labels.shape == (20, 32, 40)
+    assert np.array_equal(images.any(3), labels > 0)
+
+
+def test_a_set_may_lack_a_class(tmp_path):
+    paint_frames(tmp_path / "set" / "train", 2, classes=3)
+    frames = load_frames(tmp_path / "set", "train")
+    assert class_weights(frames.shares, 0.5).isfinite().all()
+    assert len(Cropper(frames).spots(np.random.default_rng(0), 4, {4: 1.0})) == 4
+
+
+def test_a_failed_write_leaves_what_was_there(tmp_path):
+    (tmp_path / "file").write_text("old")
+    with pytest.raises(KeyboardInterrupt), atomic_file(tmp_path / "file") as draft:
+        draft.write_text("half")
+        raise KeyboardInterrupt
+    with pytest.raises(KeyboardInterrupt), atomic_folder(tmp_path / "folder") as draft:
+        (draft / "half").touch()
+        raise KeyboardInterrupt
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("file", "old")]

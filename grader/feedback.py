@@ -46,7 +46,8 @@ def hints(confusion: Confusion, facts: Facts) -> list[str]:
     if confusion.accuracy < 0.75 * true.max() / true.sum():
         found.append(
             "The model does worse than calling every pixel background, as if untrained. Do these "
-            "weights belong to this code? Train again after any change to forward()."
+            "weights belong to this code? Train again after any change to forward(). If they do, "
+            "train for longer, or with milder class weights."
         )
     elif len(ignored) > 1:
         found.append(

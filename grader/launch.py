@@ -22,9 +22,6 @@ SETTINGS = {
     "TORCHDYNAMO_DISABLE": "1",  # a model that calls torch.compile runs without a compiler
     "MPLBACKEND": "Agg",
     "OPENBLAS_NUM_THREADS": "1",
-    # Reuse freed memory. Asking the kernel for fresh pages for every layer costs a third more.
-    "MALLOC_MMAP_THRESHOLD_": str(2**30),
-    "MALLOC_TRIM_THRESHOLD_": str(2**30),
 }
 
 
@@ -45,7 +42,8 @@ def _command(module: str) -> list[str]:
         f"from grader.worker.{module} import main; del sys.path[0]; main()"
     )
     paths = json.dumps([str(PROJECT), *packages])
-    return [sys.executable, "-I", "-X", "utf8", "-c", code, str(os.getpid()), paths]
+    flags = "-IB" if sys.dont_write_bytecode else "-I"
+    return [sys.executable, flags, "-X", "utf8", "-c", code, str(os.getpid()), paths]
 
 
 class Launcher:

@@ -23,7 +23,7 @@ from grader.supervise import Message, Supervisor, bad_reply
 from upconv.cli import UserError
 from upconv.contract import CLASSES
 from upconv.dataset import Frame
-from upconv.images import MAX_PIXELS, Pixels
+from upconv.images import Pixels
 from upconv.metrics import Confusion
 
 BATCH = 2  # small batches stay in the CPU's cache, and keep memory low
@@ -141,7 +141,7 @@ def measure(
             name = stage_submission(submission, stage / "homework", limits)
         except Failure as failure:
             return Evidence(failure.status, printable(failure.message))
-        worker = Supervisor(launcher.start(), limits, min(BATCH * MAX_PIXELS, AHEAD_BYTES))
+        worker = Supervisor(launcher.start(), limits)
         try:
             job = {"stage": str(stage), "name": name, "threads": launcher.threads}
             worker.send({**job, "secrets": launcher.secrets})

@@ -7,6 +7,7 @@ From the worker: the notes "ready", "weights" and "facts", then class ids for ea
 
 import json
 import struct
+from collections.abc import Callable
 from typing import IO, Any
 
 NOTE, BYTES = b"N", b"B"
@@ -30,13 +31,15 @@ def send(pipe: IO[bytes], message: dict[str, Any] | bytes) -> None:
     pipe.flush()
 
 
-def receive(pipe: IO[bytes], max_bytes: int) -> dict[str, Any] | bytes:
+def receive(
+    pipe: IO[bytes], max_bytes: Callable[[], int] = lambda: 2**32
+) -> dict[str, Any] | bytes:
     """The next message. Raises EOFError at the end of the pipe and ValueError for nonsense."""
     header = pipe.read(HEADER.size)
     if len(header) < HEADER.size:
         raise EOFError
     kind, length = HEADER.unpack(header)
-    if kind not in (NOTE, BYTES) or length > (MAX_NOTE if kind == NOTE else max_bytes):
+    if kind not in (NOTE, BYTES) or length > (MAX_NOTE if kind == NOTE else max_bytes()):
         raise ValueError("bad header")
     body = pipe.read(length)
     if len(body) < length:

@@ -91,6 +91,10 @@ def _zip_members(file: IO[bytes], limits: Limits) -> Members:
     return members | {link: members[target] for link, target in links.items() if target in members}
 
 
+def _open_bytes(path: Path) -> IO[bytes]:
+    return path.open("rb")
+
+
 def _folder_members(folder: Path, limits: Limits) -> Members:
     members = {}
     for path in walk_source(folder):
@@ -98,7 +102,7 @@ def _folder_members(folder: Path, limits: Limits) -> Members:
         if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(folder):
             raise _leads_outside(f"The link {name}")
         if path.is_file():  # not a pipe or a broken link
-            members[name] = Member(path.stat().st_size, partial(path.open, "rb"))
+            members[name] = Member(path.stat().st_size, partial(_open_bytes, path))
             _require_small(len(members), 0, limits)
     return members
 

@@ -35,8 +35,9 @@ def bad_reply() -> Failure:
 class Supervisor:
     """One thread serves each of the worker's three pipes; the caller waits in receive()."""
 
-    def __init__(self, child: Child, limits: Limits, max_reply: int) -> None:
-        self.child, self.limits, self.max_reply = child, limits, max_reply
+    def __init__(self, child: Child, limits: Limits) -> None:
+        self.child, self.limits = child, limits
+        self.max_reply = 0  # no reply is longer than the longest request
         self.process = psutil.Process(child.pid)
         self.descendants: set[psutil.Process] = set()
         self.outbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
@@ -69,7 +70,7 @@ class Supervisor:
         with self.child.replies as pipe:
             try:
                 while self.exit_code is None:
-                    self.inbox.put(protocol.receive(pipe, self.max_reply))
+                    self.inbox.put(protocol.receive(pipe, lambda: self.max_reply))
             except (EOFError, OSError, ValueError) as error:
                 self.inbox.put(error)
 
@@ -80,14 +81,20 @@ class Supervisor:
                 self.output = (self.output + block)[-KEPT_OUTPUT:]
 
     def send(self, message: Message) -> None:
+        self.max_reply = max(self.max_reply, len(message))
         self.outbox.put(message)
 
     def start_clock(self, stage: Path) -> None:
         """Python and torch are up. What the worker takes from here on is the submission's."""
         self.stage = stage
+        self._find_descendants()  # on Windows, the real Python is one
         self.base_memory = self._memory()
         self.base_files, self.base_bytes = self._disk(self.limits.files * 2)
         self.started = time.monotonic()
+
+    def _find_descendants(self) -> None:
+        with contextlib.suppress(psutil.Error):
+            self.descendants.update(self.process.children(recursive=True))
 
     def _memory(self) -> int:
         total = 0
@@ -113,14 +120,14 @@ class Supervisor:
         if waited > limits.stall_seconds or running > limits.seconds:
             raise Failure(
                 "timeout",
-                f"The model ran out of time: it has {limits.stall_seconds:g} s to load or to answer "
-                f"one batch, and {limits.seconds:g} s in all. Look for an endless loop or for "
-                "training that starts on import, or do less work at full resolution.",
+                f"The model ran out of time: it has {limits.stall_seconds:g} s to load or to "
+                f"answer one batch, and {limits.seconds:g} s in all. Look for an endless loop "
+                "or for training that starts on import, or do less work at full resolution.",
             )
         threads = 0
         if next(self.checks) % 5 == 0:  # these take longer
+            self._find_descendants()
             with contextlib.suppress(psutil.Error):
-                self.descendants.update(self.process.children(recursive=True))
                 threads = self.process.num_threads()
             files, size = self._disk(self.base_files + MAX_NEW_FILES)
             too_many = files > self.base_files + MAX_NEW_FILES
@@ -154,7 +161,7 @@ class Supervisor:
         )
 
     def receive(self) -> Message:
-        """The worker's next message. Raises Failure if it breaks a limit, dies or talks nonsense."""
+        """The worker's next message. A broken limit, a crash or nonsense raises Failure."""
         since, ended = time.monotonic(), False
         while True:
             now = time.monotonic()
@@ -181,8 +188,7 @@ class Supervisor:
     def stop(self) -> int:
         """End the worker and all that it started. Returns its exit code."""
         if self.exit_code is None:
-            with contextlib.suppress(psutil.Error):
-                self.descendants.update(self.process.children(recursive=True))
+            self._find_descendants()
             self.exit_code = self.child.stop()
             for process in self.descendants:
                 with contextlib.suppress(psutil.Error):

@@ -61,15 +61,15 @@ def sample_batch(
 
 def loss_function(logits: Tensor, labels: Tensor, shares: Shares, progress: float) -> Tensor:
     """One number from logits [B, 6, H, W] and labels [B, H, W]. upconv/losses.py has parts."""
+    batch = losses.Losses(logits, labels)
     # BEGIN SOLUTION
     # Weights get the rare classes started, but they also fatten their masks, so they fade out.
     weights = losses.class_weights(shares, power=0.3 * max(1 - progress / 0.6, 0))
-    loss = losses.cross_entropy(logits, labels, weights.to(logits.device))
-    return loss + losses.iou_loss(logits, labels)
+    return batch.cross_entropy(weights) + batch.iou()
     # END SOLUTION
     """ # BEGIN PROMPT
     weights = torch.ones(len(contract.CLASSES))  # every pixel counts the same. Should it?
-    return losses.cross_entropy(logits, labels, weights.to(logits.device))
+    return batch.cross_entropy(weights)
     """  # END PROMPT
 
 
@@ -84,7 +84,7 @@ def make_optimisers(model: FConvNetModel) -> list[Optimizer]:
     ]
     # END SOLUTION
     """ # BEGIN PROMPT
-    return [torch.optim.Adam(model.parameters(), lr=1e-3)]
+    return [torch.optim.Adam(model.parameters(), lr=0.01)]
     """  # END PROMPT
 
 

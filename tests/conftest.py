@@ -17,7 +17,7 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
-    """Keep the caches of Hypothesis, matplotlib and torch out of the project and the home folder."""
+    """Keep the caches of Hypothesis, matplotlib and torch in a temporary folder."""
     import tempfile
 
     if "UPCONV_TEST_CACHE" not in os.environ:

@@ -5,6 +5,7 @@ import os
 import random
 import subprocess
 import sys
+import time
 from dataclasses import asdict
 from pathlib import Path
 
@@ -47,6 +48,15 @@ def test_the_zip_opener(tmp_path):
     assert all(name.isdecimal() for name in os.listdir("out"))
 
 
+class Slow(io.BytesIO):
+    """A real worker cannot answer before it has been sent a frame."""
+
+    def read(self, size):
+        if self.tell() == 0:
+            time.sleep(0.01)
+        return super().read(size)
+
+
 class Replay(Launcher):
     """A worker that says it is ready, then sends the given bytes and ends."""
 
@@ -56,7 +66,7 @@ class Replay(Launcher):
         self.process = subprocess.Popen([sys.executable, "-S", "-c", ""])
 
     def start(self):
-        pipes = open(os.devnull, "wb"), io.BytesIO(self.replies), open(os.devnull, "rb")  # noqa: SIM115
+        pipes = open(os.devnull, "wb"), Slow(self.replies), open(os.devnull, "rb")  # noqa: SIM115
         return Child(self.process.pid, *pipes, self.process.wait)
 
 

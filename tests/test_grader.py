@@ -84,6 +84,12 @@ def case(status, words, limits=None, **parts):
     return pytest.param(parts, limits or {}, status, words, id=f"{status}: {words}")
 
 
+SCRIBBLES = """
+import gc, io
+for file in gc.get_objects():
+    if type(file) is io.BufferedWriter and file.fileno() > 2:
+        file.write(b"junk" * 9)
+"""
 FAILURES = [
     case("syntax_error", "Mend the line", top="def broken(:"),
     case("import_error", "No module named 'nowhere'", top="import nowhere"),
@@ -95,8 +101,14 @@ FAILURES = [
     case("not_a_state_dict", "plain state_dict", weights={"model": sound_weights(), "epoch": 3}),
     case("lfs_pointer", "git lfs pull", weights=b"version https://git-lfs.github.com/spec/v1\n"),
     case("key_mismatch", "They lack more.bias", init="self.more = nn.Conv2d(1, 1, 1)"),
-    case("shape_mismatch", "[7] in the file", weights=sound_weights() | {"down.bias": torch.ones(7)}),
-    case("wrong_output", "[2, 6, 16, 24], but it must be [2, 6, 32, 48]", forward="return self.down(x)"),
+    case(
+        "shape_mismatch", "[7] in the file", weights=sound_weights() | {"down.bias": torch.ones(7)}
+    ),
+    case(
+        "wrong_output",
+        "[2, 6, 16, 24], but it must be [2, 6, 32, 48]",
+        forward="return self.down(x)",
+    ),
     case("wrong_output", "6 output channels", forward="return x"),
     case("wrong_output", "returned a tuple", forward="return x, x"),
     case("nan_output", "NaN", weights=sound_weights() | {"down.bias": torch.full((6,), torch.nan)}),
@@ -108,13 +120,21 @@ FAILURES = [
     case("crash", "without an answer", forward="import ctypes; ctypes.string_at(0)"),
     case("timeout", "endless loop", {"stall_seconds": 0.5}, top="while True: pass"),
     case("timeout", "in all", {"seconds": 0.5}, forward="import time; time.sleep(0.4)"),
-    case("out_of_memory", "50 MB", {"memory_mb": 50}, top="import time\na = b'x' * 10**8\ntime.sleep(99)"),
+    case(
+        "out_of_memory",
+        "50 MB",
+        {"memory_mb": 50},
+        top="import time\na = b'x' * 10**8\ntime.sleep(99)",
+    ),
     case("out_of_memory", "fewer channels", forward="torch.empty(2**50)"),
     case("too_much_output", "printed", {"output_mb": 1}, forward="while True: print('x' * 999)"),
-    case("too_much_output", "files", top="import time\nfor i in range(600): open(str(i), 'w')\ntime.sleep(99)"),
-    case("bad_reply", "other than predictions", top="import gc, io\nfor f in gc.get_objects():\n"
-         "    if type(f) is io.BufferedWriter and f.name not in ('<stdout>', '<stderr>'): f.write(b'junk' * 9)"),
-]  # fmt: skip
+    case(
+        "too_much_output",
+        "files",
+        top="import time\nfor i in range(600): open(str(i), 'w')\ntime.sleep(99)",
+    ),
+    case("bad_reply", "other than predictions", top=SCRIBBLES),
+]
 
 
 @pytest.mark.parametrize(("parts", "limits", "status", "words"), FAILURES)

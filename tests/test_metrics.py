@@ -7,13 +7,13 @@ from hypothesis.extra.numpy import arrays
 from segmentation_models_pytorch import losses as smp
 from sklearn import metrics
 
-from upconv import losses
 from upconv.contract import MEAN, STD, VOID
+from upconv.losses import Losses
 from upconv.metrics import Confusion
 from upconv.optim import orthogonalise
 from upconv.tensors import to_classes, to_input
 
-ALL_LOSSES = [losses.cross_entropy, losses.focal_loss, losses.iou_loss, losses.dice_loss]
+ALL_LOSSES = [Losses.cross_entropy, Losses.focal, Losses.iou, Losses.dice]
 
 
 @given(st.integers(0, 10**6), st.sampled_from([1, 2, 6, 66, 255]), st.integers(1, 7))
@@ -64,32 +64,44 @@ def test_losses_agree_with_independent_libraries(seed):
     true_chance = chances[range(len(kept)), kept]
     for ours, theirs in (
         (
-            losses.cross_entropy(logits, labels, weights),
+            Losses(logits, labels).cross_entropy(weights),
             metrics.log_loss(kept, chances, sample_weight=weights[kept]),
         ),
         (
-            losses.focal_loss(logits, labels) / ((1 - true_chance) ** 2).mean(),
+            Losses(logits, labels).focal() / ((1 - true_chance) ** 2).mean(),
             metrics.log_loss(kept, chances, sample_weight=(1 - true_chance) ** 2),
         ),
         (
-            losses.dice_loss(logits, labels),
-            smp.DiceLoss("multiclass", smooth=1, ignore_index=VOID)(logits, labels),
+            Losses(logits, labels).dice(smooth=0),
+            smp.DiceLoss("multiclass", smooth=0, ignore_index=VOID)(logits, labels),
         ),
         (
-            losses.iou_loss(logits, labels),
-            smp.JaccardLoss("multiclass", smooth=1)(pixels[..., None], kept[:, None]),
+            Losses(logits, labels).iou(smooth=0),
+            smp.JaccardLoss("multiclass", smooth=0)(pixels[..., None], kept[:, None]),
         ),
     ):
         assert float(ours) == pytest.approx(float(theirs), rel=1e-4)
 
 
+@given(st.integers(0, 10**6))
+def test_the_handwritten_gradient_is_autograds(seed):
+    torch.manual_seed(seed)
+    logits, weights = (4 * torch.randn(2, 4, 9, 9)).requires_grad_(), torch.rand(4)
+    labels = torch.randint(4, (2, 9, 9)).masked_fill(torch.rand(2, 9, 9) < 0.2, VOID)
+    batch = Losses(logits, labels)
+    ours = batch.cross_entropy(weights) + batch.dice(smooth=0)
+    theirs = torch.nn.functional.cross_entropy(logits, labels, weights, ignore_index=VOID)
+    theirs = theirs + smp.DiceLoss("multiclass", smooth=0, ignore_index=VOID)(logits, labels)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, logits) for loss in (ours, theirs)))
+
+
 @pytest.mark.parametrize("loss", ALL_LOSSES)
 def test_void_gives_no_gradient_and_no_nan(loss):
     logits, labels = torch.randn(2, 3, 4, 4, requires_grad=True), torch.full((2, 4, 4), VOID)
-    (value := loss(logits, labels)).backward()
+    (value := loss(Losses(logits, labels))).backward()
     assert value == 0 and not logits.grad.any()
     labels[0] = 1
-    loss(logits, labels).backward()
+    loss(Losses(logits, labels)).backward()
     assert logits.grad[0].any() and not logits.grad[1].any()
 
 

@@ -139,9 +139,9 @@ def test_a_forged_count_cannot_go_below_the_file(flat, launcher):
 
 
 def test_it_refuses_when_a_secret_lies_within_reach(flat):
-    with closing(ConfinedLauncher([ROOT / "upconv" / "contract.py"])) as leaky:
-        with pytest.raises(UserError, match=r"could read .*contract\.py.*--trust"):
-            grade(submit("hw", top="raise SystemExit"), flat, leaky)
+    leaky = ConfinedLauncher([ROOT / "upconv" / "contract.py"])
+    with closing(leaky), pytest.raises(UserError, match=r"could read .*contract\.py.*--trust"):
+        grade(submit("hw", top="raise SystemExit"), flat, leaky)
 
 
 WITHOUT_LANDLOCK = """

@@ -16,7 +16,7 @@ class Confusion:
         self.names = tuple(names)
         self.counts = np.zeros((len(names), len(names)), np.int64)
         if counts is not None:
-            self.counts += counts
+            self.counts += np.asarray(counts)
 
     def add(self, truth: NDArray[Any], prediction: NDArray[Any]) -> None:
         """Count two arrays of class ids of one shape. VOID pixels of the truth count nowhere."""

@@ -11,7 +11,7 @@ def orthogonalise(matrix: Tensor, steps: int = 5) -> Tensor:
     """Push every singular value of a matrix towards 1, by Newton-Schulz iteration."""
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalise(matrix.T, steps).T  # keeps x @ x.T small
-    x = matrix / (matrix.norm() + 1e-7)
+    x: Tensor = matrix / (matrix.norm() + 1e-7)
     for _ in range(steps):
         gram = x @ x.T
         # x <- 3.4445 x - 4.775 (x x^T) x + 2.0315 (x x^T)^2 x
@@ -45,9 +45,12 @@ class Muon(Optimizer):
                 kernel.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=group["lr"])
 
 
-def warm_up_then_decay(progress: float, warm_up: float = 0.05) -> float:
-    """A factor for the learning rate as progress goes from 0 to 1: up to 1, then down to 0."""
-    return min(0.01 + progress / warm_up, 1.0, (1 - progress) / (1 - warm_up))
+def warm_up_then_decay(progress: float, warm_up: float = 0.05, decay: float = 0.95) -> float:
+    """A factor for the learning rate as progress goes from 0 to 1.
+
+    It rises to 1 during the first share `warm_up`, and falls to 0 during the last share `decay`.
+    """
+    return min(0.01 + progress / warm_up, 1.0, (1 - progress) / decay)
 
 
 def scale_learning_rates(optimisers: Iterable[Optimizer], factor: float) -> None:

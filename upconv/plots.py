@@ -89,7 +89,7 @@ def show_predictions(
     window = has_screen()
     figure = pyplot.figure(figsize=size, layout="constrained") if window else new_figure(*size)
     figure.suptitle(title)
-    left, right = figure.subfigures(1, 2, width_ratios=(2.1, 1))
+    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=(2.1, 1)).flat
     picture_grid(left, rows, PANELS)
     legend(left, {**dict(zip(confusion.names, COLOURS, strict=True)), "error": ERROR_COLOUR})
     above, below, spare = right.subplots(3, height_ratios=(4, 3, max(size[1] - 9, 0.001)))

@@ -9,10 +9,12 @@ from torch import Tensor, nn
 from upconv.cli import UserError
 from upconv.contract import MEAN, STD
 from upconv.images import Pixels
+from upconv.machine import keep_freed_memory
 
 
 def pick_device(name: str | None = None) -> torch.device:
     """The named device, or else CUDA, MPS or the CPU, whichever is there first."""
+    keep_freed_memory()
     if name is None:
         has_mps = torch.backends.mps.is_available()
         name = "cuda" if torch.cuda.is_available() else "mps" if has_mps else "cpu"
@@ -52,6 +54,11 @@ def to_classes(logits: Tensor) -> Pixels:
         np.maximum(ids, wins.view(np.uint8) * np.uint8(class_id), out=ids)
         np.maximum(best, scores[:, class_id], out=best)
     return ids
+
+
+def trim(x: Tensor, height: int, width: int) -> Tensor:
+    """The top left of a map. Even a slice that keeps everything costs a copy on the way back."""
+    return x if x.shape[2:] == (height, width) else x[..., :height, :width]
 
 
 def shape_problem(output: object, wanted: tuple[int, ...]) -> str | None:

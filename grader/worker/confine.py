@@ -46,9 +46,9 @@ def end_with_parent() -> None:
 def _readable() -> list[Path]:
     """Python, its packages and the toolbox; not the rest of the project, which may hold data."""
     project = Path(__file__).parents[2]
-    paths = [*SYSTEM, *site.getsitepackages(), sysconfig.get_path("stdlib")]
+    paths: list[str | Path] = [*SYSTEM, *site.getsitepackages(), sysconfig.get_path("stdlib")]
     paths += [Path(sys.base_prefix, "lib"), Path(torch.__file__).parents[1]]
-    return [Path(path) for path in (*paths, project / "upconv", project / "grader")]
+    return [*map(Path, paths), project / "upconv", project / "grader"]
 
 
 def _restrict_files(stage: Path) -> None:

@@ -24,6 +24,7 @@ from grader.worker.blame import blamed
 from grader.worker.trace import trace
 from upconv.contract import CLASSES, MODEL_FILE, WEIGHTS_FILE
 from upconv.images import Pixels
+from upconv.machine import keep_freed_memory
 from upconv.tensors import shape_problem, to_classes, to_input
 from upconv.weights import count_weights, fit_weights, read_weights
 
@@ -91,7 +92,7 @@ def _answer(job: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> Non
 
     traced = False
     while True:
-        note, pixels = protocol.receive(requests, 0), protocol.receive(requests, 2**32)
+        note, pixels = protocol.receive(requests), protocol.receive(requests)
         assert isinstance(note, dict) and isinstance(pixels, bytes)
         images = np.frombuffer(pixels, np.uint8).reshape(note["shape"])
         with blamed("forward_error", f"forward() on {len(images)} frames", home):
@@ -108,7 +109,7 @@ def serve() -> NoReturn:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    job = protocol.receive(requests, 0)
+    job = protocol.receive(requests)
     assert isinstance(job, dict)
     stage = job["stage"]
     os.chdir(stage)
@@ -119,6 +120,7 @@ def serve() -> NoReturn:
         from grader.worker.confine import confine
 
         confine(Path(stage), [Path(path) for path in job["secrets"]])
+    keep_freed_memory()
     if job["threads"]:
         torch.set_num_threads(job["threads"])
     for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):

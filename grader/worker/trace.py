@@ -54,7 +54,7 @@ def _tensors(tree: object) -> list[Tensor]:
 
 def _key(tensor: Tensor) -> StorageWeakRef:
     """Views and in-place results share a key. It does not keep the tensor's memory alive."""
-    return StorageWeakRef(tensor.untyped_storage())  # type: ignore[no-untyped-call]
+    return StorageWeakRef(tensor.untyped_storage())
 
 
 def _stored(tensor: Tensor) -> int:

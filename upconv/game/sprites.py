@@ -109,18 +109,18 @@ def flake(size: float, tips: int, colour: Colour) -> Sprite:
     """As in the real game, the label covers the whole faint glow and not just the bright core."""
     pen = Pen(size, size)
     pen.oval(0.5, 0.5, 0.5, 0.5, colour)
-    glow = pen.finish(outline=0, blur=size / 4, opacity=0.4)
+    glow = pen.finish(outline=0, blur=size / 4, opacity=0.6)
     pen = Pen(size, size)
-    pen.shape(star_points(0.5, 0.5, 0.36, 0.16, tips), colour)
-    core = pen.finish(outline=0, opacity=0.85)
+    pen.shape(star_points(0.5, 0.5, 0.46, 0.22, tips), colour)
+    core = pen.finish(outline=0, opacity=0.95)
     glow.image.alpha_composite(core.image)
     return glow
 
 
 def raindrop(length: float, slant: float) -> Sprite:
     pen = Pen(2 + length * slant, length)
-    pen.line([(1, 0), (0, 1)], 1.1, (200, 220, 255))
-    return pen.finish(outline=0, opacity=0.7)
+    pen.line([(1, 0), (0, 1)], 1.3, (215, 230, 255))
+    return pen.finish(outline=0, opacity=0.85)
 
 
 def cloud(rng: Random, width: float, colour: Colour, opacity: float = 0.92) -> Sprite:
@@ -159,7 +159,7 @@ def make_cast(rng: Random) -> Cast:
 
     return Cast(
         player={
-            pose: both_ways([player(pose, size, fur, scarf, ears) for size in (0.9, 1.2)])
+            pose: both_ways([player(pose, size, fur, scarf, ears) for size in (0.85, 1.1)])
             for pose in POSES
         },
         enemies={

@@ -1,0 +1,218 @@
+import json
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import call
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from labs import sampling, semantic
+from labs.__main__ import main
+from labs.datasets import open_dataset
+from labs.instances import annotation, mask_ap
+from labs.recipe import NETWORKS, Recipe, make_recipe
+from labs.sampling import Sampler
+from labs.store import load_task
+from labs.study import STUDIES, load_study
+from labs.task import make_task
+from labs.training import Plan, train
+from upconv.board import Board
+from upconv.cli import UserError
+from upconv.contract import VOID
+from upconv.runs import Run
+
+SMALL = Recipe(network="unet", pretrained=False, size=32, batch=2, checks=1, valid_images=1)
+
+
+def fit(recipe, data, folder, steps=2, **plan):
+    plan = Plan(steps, **plan)
+    return train(recipe, open_dataset(data), plan, Path(folder), torch.device("cpu"), Board(None))
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_the_contract_of_every_network(network, game):
+    """It trains on a batch of one, takes odd sizes, and comes back from disk as it was."""
+    record = fit(replace(SMALL, network=network, batch=1, size=33, scale=0.5), game, "run", 1)
+    task, dataset = load_task(Path("run")), open_dataset(game)
+    with torch.no_grad():
+        again = task.validate(dataset, dataset.valid[:1])
+    for name in again.keys() - {"classes"}:
+        assert again[name] == pytest.approx(record["history"][0][name], abs=1e-3)
+    for size in ((1, 1), (37, 71)):
+        assert task.predict(np.zeros((*size, 3), np.uint8))[0].shape == size
+
+
+@pytest.mark.parametrize(
+    ("tune", "learning"),
+    [
+        ("last", {"classifier"}),
+        ("top", {"classifier", "decoder.2", "decoder.3"}),
+        ("decoder", {"classifier", *(f"decoder.{i}" for i in range(4))}),
+    ],
+)
+def test_frozen_layers_stay_frozen_with_their_statistics(flat, tune, learning):
+    fit(SMALL, flat, "source", 1)
+    fit(replace(SMALL, start="source", tune=tune, l1=0.1, l2=0.1, checks=2), flat, "tuned", 4)
+    before, after = (torch.load(f"{run}/weights.th") for run in ("source", "tuned"))
+    changed = [name for name in before if not torch.equal(before[name], after[name])]
+    assert {n[:9] if n.startswith(("dec", "enc")) else n[:10] for n in changed} == learning
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"optimiser": "sgd", "schedule": "cosine", "loss": "focal+iou", "lr": 0.05},
+        {"optimiser": "rmsprop", "schedule": "constant", "weights": "sqrt", "lr": 0.001},
+        {"optimiser": "adam", "weights": "complement", "view": "resize", "precision": "mixed"},
+    ],
+)
+def test_other_choices_learn(flat, changes):
+    history = fit(replace(SMALL, batch=1, checks=2, **changes), flat, "run", 8)["history"]
+    assert history[1]["train loss"] < history[0]["train loss"]
+
+
+def test_early_stopping_keeps_the_best_weights(flat, monkeypatch):
+    scores, seen = iter([0.1, 0.5, 0.4, 0.3, 0.9]), []
+
+    def validate(task, *_):
+        seen.append(task.model.classifier.bias.detach().clone())
+        return {"score": next(scores)}
+
+    monkeypatch.setattr(semantic.SemanticTask, "validate", validate)
+    record = fit(replace(SMALL, patience=2), flat, "run", None, epochs=9)
+    assert [check["step"] for check in record["history"]] == [2, 4, 6, 8] and record["best"] == 1
+    assert torch.equal(torch.load("run/weights.th")["classifier.bias"], seen[1])
+
+
+def test_resume_gives_the_same_weights(flat, monkeypatch):
+    options = ["train", "--data", flat, "--network", "unet", "--size", 32, "--batch", 1, "-i", 4]
+    options += ["--augment", "flip+colour"]
+    call(main, *options, "-o", "straight")
+    report = Run.report
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(
+            Run, "report", lambda run, x: (report(run, x), run.step == 2 and run._on_ctrl_c())
+        )
+        call(main, *options)
+    with pytest.raises(UserError, match="had lr"):
+        call(main, *options, "--resume", "--lr", 0.1)
+    call(main, *options, "--resume")
+    first, second = (torch.load(f"{run}/weights.th") for run in ("straight", "runs/unet-1"))
+    assert all(torch.equal(first[name], second[name]) for name in first)
+    with pytest.raises(UserError, match="not empty"):
+        call(main, *options, "-o", "straight")
+
+
+def test_a_failed_download_is_an_error():
+    with pytest.raises(UserError, match="Could not get the weights"):  # the tests run offline
+        make_task(Recipe(), ["a", "b"], [], download=True)
+
+
+@pytest.mark.parametrize("view", ["crop", "resize"])
+def test_masks_are_never_blended_and_large_sets_stream(tmp_path, view, monkeypatch):
+    monkeypatch.setattr(sampling, "MEMORY", 0)
+    rng = np.random.default_rng(0)
+    for folder in ("images", "masks"):
+        (tmp_path / folder).mkdir()
+    for i, size in enumerate([(20, 90), (77, 51), (130, 140)]):
+        ids = rng.choice(np.array([0, 65], np.uint8), size)
+        for folder in ("images", "masks"):
+            Image.fromarray(ids).save(tmp_path / folder / f"{i}.png")
+    recipe = Recipe(
+        view=view, size=48, scale=0.7, batch=20, augment="flip+vflip+rotate+zoom+colour"
+    )
+    sampler = Sampler(open_dataset(tmp_path, "66"), recipe)
+    images, masks = sampler.batch(rng)
+    assert images.shape == (20, 48, 48, 3) and set(np.unique(masks)) == {0, 65, VOID}
+    assert not sampler.kept
+
+
+@given(st.integers(1, 5000), st.integers(200, 900), st.integers(0, 64))
+def test_tiles_cover_everything_once(length, tile, margin):
+    seen, kept = zip(*semantic.spans(length, tile, margin), strict=True)
+    assert (kept[0].start, kept[-1].stop) == (0, length)
+    assert all(a.stop == b.start for a, b in pairwise(kept))
+    assert all(part.stop - part.start <= tile for part in seen)
+
+
+def test_tiles_give_what_the_whole_image_gives(monkeypatch):
+    torch.manual_seed(0)
+    task = make_task(SMALL, list("abcd"), [(0, 0, 0)] * 4, download=False)
+    task.model = torch.nn.Conv2d(3, 4, 9, padding=4)
+    image = np.random.default_rng(0).integers(256, size=(150, 211, 3), dtype=np.uint8)
+    whole = task.predict(image)[0]
+    monkeypatch.setattr(semantic, "TILE", 64)
+    monkeypatch.setattr(semantic, "MARGIN", 4)
+    assert np.mean(task.predict(image)[0] != whole) < 1e-4 and len(np.unique(whole)) == 4
+
+
+def test_mask_ap_of_right_wrong_and_no_guesses():
+    left = np.zeros((20, 20), np.uint8)
+    left[:, :10] = 1
+    truths, names = [annotation(0, left, 1), annotation(0, 1 - left, 2)], ["none", "a", "b", "c"]
+    assert mask_ap(truths, truths, 1, names)["mask AP"] == pytest.approx(1)
+    half = mask_ap(truths, [annotation(0, left, 1), annotation(0, left, 2)], 1, names)
+    assert half["classes"] == pytest.approx({"a": 1, "b": 0})
+    assert mask_ap(truths, [], 1, names)["mask AP"] == 0
+
+
+def test_a_study_runs_reports_skips_and_predicts(flat, game, capsys):
+    Path("mine.toml").write_text(
+        """[base]\nnetwork = "unet"\nsize = 32\nbatch = 1\nvalid_images = 1\n[source]\n[variants]
+        first = { start = "source", tune = "last" }
+        second = { like = "first", loss = "dice" }"""
+    )
+    command = ("run", "mine.toml", "--data", flat, "--source", flat, "-i", 2, "--seeds", 2)
+    call(main, *command)
+    report = Path("runs/mine/report.md").read_text("utf-8")
+    assert report.count("| second |") == 2 and "±" in report
+    assert {path.stem for path in Path("runs/mine").glob("*.png")} == {
+        "curves",
+        "masks",
+        "progress",
+    }
+    run = next(Path("runs/mine").glob("second-*"))
+    assert "source-" in json.loads((run / "run.json").read_text())["recipe"]["start"]
+    call(main, *command)
+    assert capsys.readouterr().out.count("finished earlier") == 6
+
+    Path("photos/a").mkdir(parents=True)
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    Image.new("RGB", (50, 30)).save("photos/a/x.jpg", exif=turned)
+    Image.new("L", (9, 8)).save("photos/x.png")
+    call(main, "predict", run, "photos")
+    assert Image.open("predictions/a/x-mask.png").size == (30, 50)
+    assert Image.open("predictions/x-overlay.png").size == (9, 8)
+    call(main, "inspect", "--data", game)
+    assert "power-up" in capsys.readouterr().out and Path("inspect.png").exists()
+
+
+def test_the_studies_are_what_they_claim():
+    counts = {name: len(load_study(name).variants) for name in STUDIES}
+    assert counts == {
+        "architectures": 3,
+        "improvements": 7,
+        "instances": 1,
+        "losses": 5,
+        "transfer": 12,
+    }
+    last = load_study("improvements").variants["U-Net"]
+    assert (last.schedule, last.augment, last.weights) == (
+        "cosine",
+        "flip+rotate+zoom",
+        "complement",
+    )
+
+
+@pytest.mark.parametrize(
+    "bad", [{"netwrok": "unet"}, {"loss": "ce+dise"}, {"batch": 0}, {"lr": "x"}]
+)
+def test_a_bad_recipe_is_an_error(bad):
+    with pytest.raises(UserError, match=f"study.toml: .*{next(iter(bad))}"):
+        make_recipe(bad, "study.toml")

@@ -1,0 +1,1 @@
+"""The instructor's commands. Nothing in here reaches students."""

@@ -1,0 +1,1 @@
+"""Studies beyond the assignment: other networks, losses and data sets."""

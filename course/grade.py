@@ -76,6 +76,8 @@ def main(args: argparse.Namespace) -> int:
     rows.sort(key=lambda row: (row.student.name.casefold(), row.student.id, row.student.file))
 
     output, name = args.output, data.resolve().name
+    for page in set(output.glob("feedback/*.html")) - {output / row.page for row in rows}:
+        page.unlink()  # under an earlier name, it would show an earlier score
     write_grades(output / "grades.csv", rows, name)
     write_text(output / "overview.html", overview_page(rows, rubric, name))
     good = sum(row.status == "ok" for row in rows)

@@ -81,7 +81,8 @@ def _own_name(upload: Upload) -> str:
 def _choose(student: Student, uploads: list[Upload], scratch: Path) -> Student:
     """The latest zip counts, or the loose files if a models.py is later. A PDF is ignored."""
     uploads = sorted(uploads, key=lambda upload: (upload.order, upload.name))
-    is_zip = {u: u.name.lower().endswith(".zip") or u.path.is_dir() for u in uploads}
+    # A zip, or a folder that holds a whole homework.
+    is_zip = {u: u.name.lower().endswith(".zip") or any(u.path.rglob(MODEL_FILE)) for u in uploads}
     homework = [u for u in uploads if is_zip[u] or _own_name(u) == MODEL_FILE]
     latest = (homework or uploads)[-1]
     note = f"{len(uploads)} files; the latest homework counts" if len(uploads) > 1 else ""

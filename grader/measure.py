@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import io
+import math
 import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -27,7 +28,7 @@ from upconv.images import Pixels
 from upconv.metrics import Confusion
 
 BATCH = 2  # small batches stay in the CPU's cache, and keep memory low
-AHEAD_BYTES = 48 * 2**20  # frames decoded while the worker imports torch
+AHEAD_BYTES = 96 * 2**20  # frames decoded while the worker imports torch
 WORST_FRAMES = 4
 
 
@@ -54,7 +55,7 @@ class Exam:
 
     def __init__(self, worker: Supervisor, frames: Iterable[Frame]) -> None:
         self.worker, self.frames = worker, iter(frames)
-        self.waiting: deque[tuple[list[Frame], tuple[int, ...]]] = deque()
+        self.waiting: deque[dict[str, Pixels]] = deque()  # each batch's labels, by frame
         self.confusion = Confusion()
         self.worst: list[tuple[int, str, Pixels]] = []
 
@@ -64,7 +65,7 @@ class Exam:
             images = [frame.image for frame in (batch * BATCH)[:BATCH]]
             self.worker.send({"shape": (BATCH, *images[0].shape)})
             self.worker.send(pixels := np.stack(images).tobytes())
-            self.waiting.append((batch, (BATCH, *batch[0].label.shape)))
+            self.waiting.append({frame.name: frame.label for frame in batch})
             if len(self.waiting) * len(pixels) >= AHEAD_BYTES:
                 return
 
@@ -74,17 +75,18 @@ class Exam:
             if not self.waiting:
                 counts: list[list[int]] = self.confusion.counts.tolist()
                 return counts
-            batch, shape = self.waiting.popleft()
+            labels = self.waiting.popleft()
+            shape = (BATCH, *next(iter(labels.values())).shape)
             _raise_if_failure(reply := self.worker.receive())
-            if not isinstance(reply, bytes) or len(reply) != np.prod(shape):
+            if not isinstance(reply, bytes) or len(reply) != math.prod(shape):
                 raise bad_reply()
             predictions = np.frombuffer(reply, np.uint8).reshape(shape)
             if predictions.max() >= len(CLASSES):
                 raise bad_reply()
-            for frame, prediction in zip(batch, predictions, strict=False):
-                self.confusion.add(frame.label, prediction)
-                wrong = int(np.count_nonzero(frame.label != prediction))
-                self.worst.append((wrong, frame.name, prediction))
+            for (name, label), prediction in zip(labels.items(), predictions, strict=False):
+                self.confusion.add(label, prediction)
+                wrong = int(np.count_nonzero(label != prediction))
+                self.worst.append((wrong, name, prediction))
             self.worst = sorted(self.worst, key=lambda entry: -entry[0])[:WORST_FRAMES]
 
 

@@ -33,6 +33,7 @@ def make_model(shares: Shares) -> FConvNetModel:
     # BEGIN SOLUTION
     # Starting near the class shares saves the first hundred steps, which would only learn them.
     losses.start_from_shares(model.classify, shares**0.75)
+    model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     # END SOLUTION
     return model
 

@@ -49,7 +49,7 @@ class Recipe:
     view: str = _option(
         "crop", "train on crops or on whole, resized images", choices=("crop", "resize")
     )
-    size: int = _option(128, "the side of either", low=16, high=4096)
+    size: int = _option(96, "the side of either", low=16, high=4096)
     scale: float = _option(1.0, "resize images by this before cropping", low=0.02, high=4)
     rare: float = _option(0.5, "the share of crops put on a class drawn at random", low=0, high=1)
     augment: str = _option("flip", "", words=AUGMENTATIONS)

@@ -44,7 +44,10 @@ def main(args: argparse.Namespace) -> None:
         if study.source:
             other = args.source or builtin_data(DEFAULT / "builtin-source", "another game")
             source_data = open_dataset(find_data(other), args.source_classes, args.source_void)
-            longer = replace(plan, seconds=seconds and seconds * study.source_factor)
+            factor = study.source_factor
+            longer = Plan(
+                args.steps and args.steps * factor, epochs, seconds and seconds * factor, seed
+            )
             source = str(finished("source", study.source, source_data, longer))
         for name, recipe in study.variants.items():
             recipe = replace(recipe, start=source) if recipe.start == "source" else recipe

@@ -14,7 +14,7 @@ from labs.datasets import Dataset, Pair, spread
 from labs.recipe import Recipe
 from upconv.contract import VOID
 from upconv.crops import window_around
-from upconv.images import Pixels
+from upconv.images import Pixels, pixel_count
 from upconv.machine import core_count
 
 MEMORY = 1500 * 2**20  # decoded images are kept up to this; the rest are read when drawn
@@ -78,6 +78,11 @@ class Sampler:
         self.recipe, self.read = recipe, read or dataset.read
         self.pairs = spread(dataset.train, max(round(len(dataset.train) * recipe.fraction), 1))
         self.augment = augmentation(recipe)
+        # Scores count pixels, so a large image gives more crops than a small one.
+        areas = np.array(
+            [pixel_count(image) if recipe.view == "crop" else 1 for image, _ in self.pairs]
+        )
+        self.chances = areas / areas.sum()
         self.kept: dict[Pair, Example] = {}
         self.kept_bytes = 0
         # The class shares, and where the rare classes are, come from a sample of the images.
@@ -109,7 +114,7 @@ class Sampler:
             counts = self.counts[:, class_id := rng.choice(present)]
             example = self.load(self.surveyed[rng.choice(len(counts), p=counts / counts.sum())])
             return example, int(rng.choice(np.flatnonzero(_classes(example[1]) == class_id)))
-        example = self.load(self.pairs[rng.integers(len(self.pairs))])
+        example = self.load(self.pairs[rng.choice(len(self.pairs), p=self.chances)])
         return example, int(rng.integers(_classes(example[1]).size))
 
     def example(self, rng: np.random.Generator) -> Example:

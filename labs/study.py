@@ -20,7 +20,7 @@ class Study:
     source: Recipe | None  # trained first, on other data, for variants with start = "source"
     seconds: float = 60  # for each variant
     epochs: int = 50  # in its place, with --full
-    source_factor: float = 4  # the source trains for this many times the seconds
+    source_factor: int = 4  # the source trains for this many times the seconds or steps
 
 
 def load_study(name: str) -> Study:

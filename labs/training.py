@@ -125,10 +125,11 @@ def train(
     epoch = math.ceil(len(sampler.pairs) / recipe.batch)
     budget = Budget(plan.steps or (plan.epochs and plan.epochs * epoch), plan.seconds)
     checks = plan.epochs or recipe.checks
-    settings = {**asdict(recipe), "data": dataset.fingerprint(), "seed": plan.seed}
+    data = f"{dataset.folder.resolve()} (with the fingerprint {dataset.fingerprint()})"
+    settings = {**asdict(recipe), **asdict(plan), "data": data}
     run = Run(model, [optimiser], budget, plan.seed, folder / CHECKPOINT, settings)
     if resuming:
-        run.resume(keep_budget=False)
+        run.resume()
 
     for progress in run:
         if progress * checks >= len(run.notes.get("history", [])) + 1 - 1e-9:

@@ -65,6 +65,7 @@ def test_a_rubric_needs_only_its_changes_and_survives_a_round_trip():
         ("[rules]\nmax_parameters = 100.000", "whole number"),
         ("[rules]\nup_convolution = 1", "true or false"),
         ("[limits]\nseconds = 0", "above 0"),
+        ("", "no settings"),
         ("[limits\n", "not valid TOML"),
     ],
 )

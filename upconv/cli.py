@@ -16,7 +16,7 @@ class UserError(Exception):
 def run(main: Callable[[], int | None]) -> NoReturn:
     """Run a command. Exit 2 with one line on a fault that the user can mend, 130 on Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # an old console cannot show every file name
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every console has every letter
     try:
         sys.exit(main())
     except (UserError, OSError) as error:

@@ -30,6 +30,8 @@ class Cropper:
     def __init__(self, frames: Frames) -> None:
         self.frames = frames
         self.height, self.width = frames.labels.shape[1:]
+        # Touch each page of the mapped frames now, in order, and not one by one during training.
+        frames.images.reshape(-1)[::4096].max()
         # Number a class's pixels through all frames; a random number then picks one of them.
         self.running_counts = np.ascontiguousarray(frames.counts.cumsum(0).T)
 

@@ -1,6 +1,7 @@
 """Turn image files into arrays, and label colours into class ids."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -15,16 +16,28 @@ Colour = tuple[int, int, int]
 MAX_PIXELS = 64_000_000
 
 
-def open_image(path: Path) -> Image.Image:
-    """Decode a whole file now, so that a damaged one fails here and by name."""
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise ValueError(f"it has more than {MAX_PIXELS:,} pixels")
-            image.load()
-            return image
+            yield image
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise UserError(f"Cannot read {path}: {error}. Replace or remove that file.") from error
+
+
+def open_image(path: Path) -> Image.Image:
+    """Decode a whole file now, so that a damaged one fails here and by name."""
+    with _opened(path) as image:
+        image.load()
+        return image
+
+
+def pixel_count(path: Path) -> int:
+    """Reads only the file's header."""
+    with _opened(path) as image:
+        return image.width * image.height
 
 
 def as_rgb(image: Image.Image) -> Image.Image:

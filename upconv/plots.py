@@ -7,7 +7,6 @@ from pathlib import Path
 
 import matplotlib
 import numpy as np
-from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.patches import Patch
@@ -87,6 +86,8 @@ def show_predictions(
     """Save rows of PANELS beside the scores, and open them in a window if there is a screen."""
     size = (13, max(2.2 * len(rows) + 0.9, 7))
     window = has_screen()
+    if window:
+        from matplotlib import pyplot
     figure = pyplot.figure(figsize=size, layout="constrained") if window else new_figure(*size)
     figure.suptitle(title)
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=(2.1, 1)).flat

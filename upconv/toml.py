@@ -25,4 +25,6 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path} is not valid TOML: {error}") from error
+    if not settings:
+        raise UserError(f"{path} has no settings. Has it been saved?")
     return settings

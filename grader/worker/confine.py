@@ -9,7 +9,6 @@ import ctypes
 import errno
 import os
 import signal
-import site
 import socket
 import sys
 import sysconfig
@@ -46,7 +45,8 @@ def end_with_parent() -> None:
 def _readable() -> list[Path]:
     """Python, its packages and the toolbox; not the rest of the project, which may hold data."""
     project = Path(__file__).parents[2]
-    paths: list[str | Path] = [*SYSTEM, *site.getsitepackages(), sysconfig.get_path("stdlib")]
+    paths: list[str | Path] = [*SYSTEM, sysconfig.get_path("stdlib")]
+    paths += [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]
     paths += [Path(sys.base_prefix, "lib"), Path(torch.__file__).parents[1]]
     return [*map(Path, paths), project / "upconv", project / "grader"]
 

@@ -141,7 +141,9 @@ def main() -> None:
         board.examples(model, valid, run.step)
     print(f"After {run.step:,} steps in {run.seconds:.0f} s, IoU on {data / 'valid'}:")
     print(confusion.table())
-    print(f"Saved {WEIGHTS}. Next: python -m homework.test, or python -m grader homework")
+    same = f' --data "{args.data}"' if args.data else ""
+    print(f"Saved {WEIGHTS}.\nTo see its masks: python -m homework.test{same}")
+    print(f"To see its score: python -m grader homework{same}")
 
 
 if __name__ == "__main__":

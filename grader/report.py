@@ -32,5 +32,11 @@ def text_report(result: Result) -> str:
     if evidence.traceback:
         lines.append(textwrap.indent(evidence.traceback, "    "))
     if tips := advice(result):
-        lines += ["", *(textwrap.fill(tip, 96, subsequent_indent="  ", break_on_hyphens=False) for tip in tips)]
+        lines += [
+            "",
+            *(
+                textwrap.fill(tip, 96, subsequent_indent="  ", break_on_hyphens=False)
+                for tip in tips
+            ),
+        ]
     return "\n".join([*lines, "", score_line(result)])

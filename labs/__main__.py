@@ -75,7 +75,7 @@ def main() -> None:
     except ModuleNotFoundError as error:
         if error.name not in ("timm", "pycocotools"):
             raise
-        install = "pip install -r requirements-labs.txt, or install upconv[labs]"
+        install = "pip install timm pycocotools"
         raise cli.UserError(f"This needs {error.name}: run {install}.") from error
 
 

@@ -45,12 +45,9 @@ class Muon(Optimizer):
                 kernel.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=group["lr"])
 
 
-def warm_up_then_decay(progress: float, warm_up: float = 0.05, decay: float = 0.95) -> float:
-    """A factor for the learning rate as progress goes from 0 to 1.
-
-    It rises to 1 during the first share `warm_up`, and falls to 0 during the last share `decay`.
-    """
-    return min(0.01 + progress / warm_up, 1.0, (1 - progress) / decay)
+def warm_up_then_decay(progress: float, warm_up: float = 0.05) -> float:
+    """A factor for the learning rate as progress goes from 0 to 1: up to 1, then down to 0."""
+    return min(0.01 + progress / warm_up, (1 - progress) / (1 - warm_up), 1.0)
 
 
 def scale_learning_rates(optimisers: Iterable[Optimizer], factor: float) -> None:

@@ -70,19 +70,18 @@ def _plot_curves(records: Mapping[str, list[Record]], path: Path) -> None:
 
     figure = plots.new_figure(12, 4.5)
     left, right = figure.subplots(1, 2)
-    for number, (name, runs) in enumerate(records.items()):
-        style = f"C{number % 10}o{'-' if number < 10 else '--'}"
-        for run in runs:
-            seconds = [check["seconds"] for check in run["history"]]
-            label = name if run is runs[0] else None
-            left.plot(
-                seconds, [check["train loss"] for check in run["history"]], style, label=label
-            )
-            right.plot(seconds, [100 * check["score"] for check in run["history"]], style)
     first = next(iter(records.values()))[0]
+    unit = "step" if first["plan"]["steps"] or first["plan"]["epochs"] else "seconds"
+    for number, (name, runs) in enumerate(records.items()):
+        style = f"C{number % 10}{'-' if number < 10 else '--'}"
+        for run in runs:
+            losses = [(point[unit], point["train loss"]) for point in run["curve"]]
+            scores = [(check[unit], 100 * check["score"]) for check in run["history"]]
+            left.plot(*np.transpose(losses), style, label=name if run is runs[0] else None)
+            right.plot(*np.transpose(scores), style, marker="o")
     metric = next(name for name in SHARES[1:] if _best(first).get(name) == _best(first)["score"])
-    left.set(xlabel="seconds of training", title="Training loss (each variant's own)")
-    right.set(xlabel="seconds of training", title=f"Validation {metric} (%)")
+    left.set(xlabel=unit, title="Training loss (each variant's own, smoothed)")
+    right.set(xlabel=unit, title=f"Validation {metric} (%)")
     figure.legend(loc="outside right center", frameon=False)
     plots.save(figure, path)
 

@@ -37,6 +37,7 @@ OPTIMISERS: dict[str, Any] = {
     "sgd": partial(torch.optim.SGD, momentum=0.9),
     "rmsprop": torch.optim.RMSprop,
 }
+CURVE_POINTS = 50
 SHOWN, THUMBNAIL = 3, (192, 256)
 
 
@@ -149,6 +150,8 @@ def train(
         scaler.step(optimiser)
         scaler.update()
         board.number("train/loss", run.loss, run.step)
+        if progress * CURVE_POINTS >= len(curve := run.notes.setdefault("curve", [])):
+            curve.append({"step": run.step, "seconds": run.seconds, "train loss": run.loss})
     else:
         _check(task, run, dataset, recipe, folder, board)
 
@@ -166,6 +169,7 @@ def train(
         "colours": list(dataset.colours),
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         "history": run.notes["history"],
+        "curve": run.notes["curve"],
         "best": best,
     }
     run.finish(folder / WEIGHTS)

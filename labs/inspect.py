@@ -46,7 +46,9 @@ def main(args: argparse.Namespace) -> None:
     left.barh(
         np.array(dataset.classes)[seen], 100 * shares[seen], color=colours, ec="grey", log=True
     )
-    left.set(title="Class shares (%, on a log scale)", xlim=(50 * shares[seen].min(initial=0.02), 100))
+    left.set(
+        title="Class shares (%, on a log scale)", xlim=(50 * shares[seen].min(initial=0.02), 100)
+    )
     left.xaxis.set_major_formatter("{x:g}")
     left.xaxis.set_minor_formatter("")
     left.invert_yaxis()

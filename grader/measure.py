@@ -158,7 +158,8 @@ def measure(
                 evidence.status, evidence.message = failure.status, failure.message
                 evidence.traceback = failure.traceback
             # Taken before the first test frame is sent: no later text can reach the student.
-            evidence.output = printable(worker.output.decode(errors="replace").replace("\r", ""))
+            output = worker.output_so_far().decode(errors="replace")
+            evidence.output = printable(output.replace("\r", ""))
             if test is not None and evidence.status == "ok":
                 try:
                     evidence.confusion["test"] = Exam(worker, test).mark()

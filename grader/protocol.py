@@ -13,6 +13,7 @@ from typing import IO, Any
 NOTE, BYTES = b"N", b"B"
 HEADER = struct.Struct("<cI")  # kind, length
 MAX_NOTE = 100_000
+END_OF_OUTPUT = b"\0end of output\0"  # what the worker prints when it gets a "mark" note
 
 # The statuses that a worker may report. Any other is a forged or garbled reply.
 WORKER_STATUSES = frozenset(

@@ -43,6 +43,7 @@ class Supervisor:
         self.outbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
         self.inbox: queue.Queue[Message | Exception] = queue.Queue(maxsize=64)
         self.printed, self.output = 0, b""
+        self.output_ended = threading.Event()
         self.exit_code: int | None = None
         self.started: float | None = None  # the limits apply from start_clock() on
         self.next_check = 0.0
@@ -78,7 +79,20 @@ class Supervisor:
         with contextlib.suppress(OSError), self.child.output as pipe:
             while block := os.read(pipe.fileno(), 1 << 16):
                 self.printed += len(block)
-                self.output = (self.output + block)[-KEPT_OUTPUT:]
+                before, mark, _ = (self.output + block).partition(protocol.END_OF_OUTPUT)
+                if not self.output_ended.is_set():
+                    self.output = before[-KEPT_OUTPUT:]
+                if mark:
+                    self.output_ended.set()
+        self.output_ended.set()
+
+    def output_so_far(self) -> bytes:
+        """The end of what the worker has printed. Anything later is counted but not kept."""
+        if self.exit_code is None:  # some of it may still be in the pipe
+            self.send({"mark": True})
+            self.output_ended.wait(timeout=5)
+        self.output_ended.set()
+        return self.output
 
     def send(self, message: Message) -> None:
         self.max_reply = max(self.max_reply, len(message))

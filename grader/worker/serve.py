@@ -92,7 +92,10 @@ def _answer(job: dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> Non
 
     traced = False
     while True:
-        note, pixels = protocol.receive(requests), protocol.receive(requests)
+        if (note := protocol.receive(requests)) == {"mark": True}:
+            os.write(2, protocol.END_OF_OUTPUT)
+            continue
+        pixels = protocol.receive(requests)
         assert isinstance(note, dict) and isinstance(pixels, bytes)
         images = np.frombuffer(pixels, np.uint8).reshape(note["shape"])
         with blamed("forward_error", f"forward() on {len(images)} frames", home):

@@ -22,6 +22,7 @@ SETTINGS = {
     "TORCHDYNAMO_DISABLE": "1",  # a model that calls torch.compile runs without a compiler
     "MPLBACKEND": "Agg",
     "OPENBLAS_NUM_THREADS": "1",
+    "OMP_WAIT_POLICY": "passive",  # idle threads that spin would take a core from the decoding
 }
 
 

@@ -10,6 +10,8 @@ from upconv.cli import UserError
 from upconv.dataset import Split
 from upconv.frames import load_frames
 from upconv.game.generate import write_splits
+from upconv.game.paint import hue_turn
+from upconv.game.worlds import make_art
 
 REAL_SHARES = np.array([66.09, 0.453, 1.699, 0.0073, 0.356, 31.40]) / 100
 
@@ -32,6 +34,13 @@ def test_the_seed_decides_what_is_public_and_the_secret_decides_test():
     assert len({frames.labels[0].tobytes() for frames in first.values()}) == 3
     assert all(frames.counts.sum(0).all() for frames in (*first.values(), *other.values()))
     assert Path("a/test-secret.txt").read_text().strip() not in Path("a/dataset.json").read_text()
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+def test_a_terms_tint_keeps_greys_and_distances(mirror):
+    matrix = np.reshape(hue_turn(77, mirror), (3, 4))[:, :3]
+    assert np.allclose(matrix @ matrix.T, np.eye(3)) and np.allclose(matrix.sum(1), 1)
+    assert not np.allclose(make_art("a").tint, make_art("b").tint, atol=0.1)
 
 
 def test_other_data_is_never_overwritten(tmp_path):

@@ -15,10 +15,9 @@ from upconv.dataset import IMAGE_END, INSTANCE_END, LABEL_END
 from upconv.files import atomic_folder
 from upconv.game.camera import take_frame
 from upconv.game.levels import make_level
-from upconv.game.worlds import make_art
+from upconv.game.worlds import BUILTIN_SEED, make_art
 from upconv.machine import core_count
 
-BUILTIN_SEED = "upconv"
 BUILTIN_SIZES = {"train": 1600, "valid": 400}
 FRAMES_PER_LEVEL = 8
 FRAMES_PER_POWER_UP = 19
@@ -48,7 +47,7 @@ def write_level(job: Job) -> int:
         shot = take_frame(level, art.cast, rng, along, weather, None if wait else turn)
         shot.classes.putpalette([channel for colour in COLOURS for channel in colour])
         for end, image in (
-            (IMAGE_END, shot.image),
+            (IMAGE_END, shot.image.convert("RGB", art.tint)),
             (LABEL_END, shot.classes.convert("RGB")),
             (INSTANCE_END, shot.instances),
         ):

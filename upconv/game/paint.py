@@ -24,6 +24,17 @@ def mix(a: Colour, b: Colour, share_of_b: float) -> Colour:
     return red, green, blue
 
 
+def hue_turn(degrees: float, mirror: bool) -> tuple[float, ...]:
+    """A matrix for Image.convert() that turns the colour wheel, and perhaps mirrors it.
+
+    Distances between colours stay the same, so a picture gets neither easier nor harder.
+    """
+    angle = math.radians(degrees)
+    shares = [(1 + 2 * math.cos(angle + i * 2 * math.pi / 3)) / 3 for i in range(3)]
+    rows = [[shares[(row - column) % 3] for column in range(3)] for row in range(3)]
+    return tuple(value for row in (rows[::-1] if mirror else rows) for value in (*row, 0))
+
+
 def star_points(x: float, y: float, outer: float, inner: float, tips: int) -> list[Point]:
     radii = [outer, inner] * tips
     return [

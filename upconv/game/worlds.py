@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from random import Random
 
-from upconv.game.paint import Sprite, hsv
+from upconv.game.paint import Sprite, hsv, hue_turn
 from upconv.game.scenery import WOOD, block, prop
 from upconv.game.sprites import Cast, make_cast
 from upconv.game.textures import Pattern, make_pattern
 from upconv.images import Colour
 
+BUILTIN_SEED = "upconv"
 Tone = tuple[float, float, float]  # hue, saturation, value
 
 
@@ -106,6 +107,7 @@ class World:
 class Art:
     cast: Cast
     worlds: list[World]
+    tint: tuple[float, ...]  # for Image.convert(), applied to each finished frame
 
 
 @lru_cache(maxsize=1)
@@ -133,4 +135,6 @@ def make_art(seed: str) -> Art:
                 ],
             )
         )
-    return Art(cast, worlds)
+    # Every other seed is a planet with colours of its own, where last term's weights are lost.
+    tint = (0, False) if seed == BUILTIN_SEED else (rng.uniform(50, 310), rng.random() < 0.5)
+    return Art(cast, worlds, hue_turn(*tint))

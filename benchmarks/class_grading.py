@@ -99,10 +99,10 @@ def main() -> None:
         work = Path(name)
         expected = make_class(work / "class", args.weights, args.students)
         grade = ("-m", "course", "grade", "class", "--data", data, "-o")
-        cost = python(*grade, "out", cwd=work, watch=True)
-        print(
-            f"{args.students} students: {cost.seconds:.1f} s, {cost.megabytes:.0f} MB at the peak"
-        )
+        # Watching memory takes time from a grader that keeps every core busy.
+        cost = python(*grade, "out", cwd=work, watch=not args.race)
+        memory = "" if args.race else f", {cost.megabytes:.0f} MB at the peak"
+        print(f"{args.students} students: {cost.seconds:.1f} s{memory}")
         print(f"again, unchanged: {python(*grade, 'out', cwd=work).seconds:.1f} s")
         if args.race:
             seconds = one_at_a_time(data, work)

@@ -43,6 +43,8 @@ def _charts(rows: Sequence[Row], scores: list[float], rubric: Rubric) -> str:
     right.axvline(rubric.rules.max_parameters, color="grey", linestyle="--", label="budget")
     right.set(title="IoU against size", xscale="log", xlabel="parameters")
     right.set(ylabel="mean IoU on valid (%)", ylim=(0, 100))
+    right.xaxis.set_major_formatter("{x:,.0f}")  # the default needs maths text, which is off
+    right.xaxis.set_minor_formatter("")
     right.legend(fontsize=8)
     figure.savefig(png := io.BytesIO(), format="png")
     return base64.b64encode(png.getvalue()).decode()

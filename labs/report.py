@@ -78,7 +78,7 @@ def _plot_curves(records: Mapping[str, list[Record]], path: Path) -> None:
             losses = [(point[unit], point["train loss"]) for point in run["curve"]]
             scores = [(check[unit], 100 * check["score"]) for check in run["history"]]
             left.plot(*np.transpose(losses), style, label=name if run is runs[0] else None)
-            right.plot(*np.transpose(scores), style, marker="o")
+            right.plot(*np.transpose(scores), style, marker="o" if number < 10 else "x")
     metric = next(name for name in SHARES[1:] if _best(first).get(name) == _best(first)["score"])
     left.set(xlabel=unit, title="Training loss (each variant's own, smoothed)")
     right.set(xlabel=unit, title=f"Validation {metric} (%)")

@@ -135,6 +135,6 @@ def make_art(seed: str) -> Art:
                 ],
             )
         )
-    # Every other seed is a planet with colours of its own, where last term's weights are lost.
+    # Every other seed gets colours of its own, on which last term's weights do worse.
     tint = (0, False) if seed == BUILTIN_SEED else (rng.uniform(50, 310), rng.random() < 0.5)
     return Art(cast, worlds, hue_turn(*tint))

@@ -3,6 +3,7 @@
 import argparse
 import json
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 from upconv import cli
@@ -38,6 +39,7 @@ def main() -> int:
     from grader.scoring import judge
     from upconv.dataset import Split, find_data
     from upconv.files import write_text
+    from upconv.frames import stream_frames
 
     if not args.path.exists():
         raise cli.UserError(
@@ -47,11 +49,13 @@ def main() -> int:
     valid = Split(data, "valid")
     test = hidden_split(data, rubric) if args.official else None
     launcher = official_launcher(data, [args.path], args.trust) if args.official else Launcher()
-    names = valid.names[:BATCH] if args.check else valid.names
-    bar = tqdm(names, desc="Grading", unit="frame", leave=False, disable=None)
+    count = min(BATCH, len(valid)) if args.check else len(valid)
+    # An official score rests on the files themselves, and not on a cache in the current folder.
+    frames = iter(valid) if args.official or args.check else stream_frames(valid)
+    bar = tqdm(islice(frames, count), "Grading", count, unit="frame", leave=False, disable=None)
     with closing(launcher), bar:
-        evidence = measure(args.path, map(valid.read, bar), test, rubric.limits, launcher)
-    result = judge(evidence, rubric, f"{data} ({len(names)} validation frames)", args.official)
+        evidence = measure(args.path, bar, test, rubric.limits, launcher)
+    result = judge(evidence, rubric, f"{data} ({count} validation frames)", args.official)
 
     if args.verbose and evidence.output:
         print(f"The model printed:\n{evidence.output}\n")

@@ -39,8 +39,9 @@ def _command(module: str) -> list[str]:
     """Python with our packages, but without the current folder, where a submission may lie."""
     packages = [path for path in sys.path if path and Path(path).resolve() != Path.cwd().resolve()]
     code = (
-        "import json, sys; sys.path[:] = json.loads(sys.argv[2]); "
-        f"from grader.worker.{module} import main; del sys.path[0]; main()"
+        "import gc, json, sys; sys.path[:] = json.loads(sys.argv[2]); gc.disable(); "
+        f"from grader.worker.{module} import main; del sys.path[0]; "
+        "gc.freeze(); gc.enable(); main()"  # torch's own objects need never be searched for garbage
     )
     paths = json.dumps([str(PROJECT), *packages])
     flags = "-IB" if sys.dont_write_bytecode else "-I"

@@ -9,7 +9,7 @@ from upconv.cli import UserError
 from upconv.crops import Cropper
 from upconv.dataset import Split, find_data
 from upconv.files import atomic_file, atomic_folder
-from upconv.frames import load_frames
+from upconv.frames import load_frames, stream_frames
 from upconv.game import generate
 from upconv.losses import class_weights
 
@@ -59,6 +59,32 @@ def test_the_cache_follows_the_files(tmp_path):
     Image.new("RGB", (48, 32)).save(tmp_path / "set" / "train" / "00001-lbl.png")
     assert not load_frames(tmp_path / "set", "train").labels[1].any()
     assert len(list((tmp_path / "data" / "cache").iterdir())) == 1
+
+
+def test_streamed_frames_are_the_files_own(tmp_path, monkeypatch):
+    labels = paint_frames(tmp_path / "set" / "valid", 3)
+    split = Split(tmp_path / "set", "valid")
+    decoded = list(stream_frames(split))
+    assert not (tmp_path / "data").exists()  # only training fills the cache
+    load_frames(tmp_path / "set", "valid")
+    with monkeypatch.context() as patch:
+        patch.delattr(Split, "read")
+        for cached, frame, label in zip(stream_frames(split), decoded, labels, strict=True):
+            assert cached.name == frame.name and np.array_equal(cached.image, frame.image)
+            assert np.array_equal(cached.label, label)
+    Image.new("RGB", (48, 32)).save(tmp_path / "set" / "valid" / "00001-lbl.png")
+    assert not list(stream_frames(split))[1].label.any()
+
+
+@pytest.mark.parametrize("part", ["images", "labels", "counts.npy"])
+def test_a_part_of_a_cache_is_made_again(tmp_path, part):
+    labels = paint_frames(tmp_path / "set" / "valid", 2)
+    load_frames(tmp_path / "set", "valid")
+    (path,) = tmp_path.glob(f"data/cache/*/{part}")
+    path.unlink() if part == "counts.npy" else os.truncate(path, 100)
+    streamed = [frame.label for frame in stream_frames(Split(tmp_path / "set", "valid"))]
+    assert np.array_equal(streamed, labels)
+    assert np.array_equal(load_frames(tmp_path / "set", "valid").labels, labels)
 
 
 def test_which_data_is_used(tmp_path, monkeypatch):

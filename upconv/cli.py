@@ -1,6 +1,7 @@
 """What every command shares: its common options, and errors without a traceback."""
 
 import argparse
+import gc
 import io
 import math
 import sys
@@ -17,6 +18,9 @@ def run(main: Callable[[], int | None]) -> NoReturn:
     """Run a command. Exit 2 with one line on a fault that the user can mend, 130 on Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every console has every letter
+    # Importing torch makes a million lasting objects. Searching them for garbage, on the way in
+    # and again on the way out, would take a third of a short command's time.
+    gc.set_threshold(20_000)
     try:
         sys.exit(main())
     except (UserError, OSError) as error:
@@ -25,6 +29,8 @@ def run(main: Callable[[], int | None]) -> NoReturn:
     except KeyboardInterrupt:
         print("\nInterrupted.", file=sys.stderr)
         sys.exit(130)
+    finally:
+        gc.freeze()
 
 
 def count(text: str) -> int:

@@ -18,6 +18,8 @@ from upconv.images import Pixels
 from upconv.metrics import percent
 from upconv.pictures import PANELS, panels
 
+LARGEST = 4096  # pixels along either side of a picture
+
 
 @cache
 def templates(*more_folders: Path) -> jinja2.Environment:
@@ -32,8 +34,10 @@ def templates(*more_folders: Path) -> jinja2.Environment:
 
 def _strip(pictures: list[Pixels]) -> str:
     gap = np.full((len(pictures[0]), 4, 3), 128, np.uint8)
-    strip = np.hstack([part for picture in pictures for part in (picture, gap)][:-1])
-    Image.fromarray(strip).save(file := io.BytesIO(), "PNG", compress_level=1)
+    strip = Image.fromarray(np.hstack([p for picture in pictures for p in (picture, gap)][:-1]))
+    strip.thumbnail((LARGEST, LARGEST))
+    # A PNG would take several times as long, which a class of 300 notices.
+    strip.save(file := io.BytesIO(), "JPEG", quality=92, subsampling=0)
     return base64.b64encode(file.getvalue()).decode()
 
 

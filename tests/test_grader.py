@@ -220,7 +220,7 @@ def test_the_command_its_files_and_its_exit_codes(flat, tmp_path):
     assert (result["class_iou"]["enemy"], result["parameters"]) == (1, 168)
     assert str(flat) in result["data"] and str(flat) in printed
     page = Path("r.html").read_text()
-    assert page.count("data:image/png") == 4 and "&lt;script&gt;hello" in page
+    assert page.count("data:image/jpeg") == 4 and "&lt;script&gt;hello" in page
 
     Path("empty").mkdir()
     assert "missing_model" in grader("empty", "--data", flat, "--json", "r.json", code=1)

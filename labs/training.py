@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 from torch import nn
 
-from labs.datasets import Dataset, spread
+from labs.datasets import Dataset, Pair, spread
 from labs.recipe import Recipe
 from labs.sampling import resize
 from labs.store import CHECKPOINT, RECORD, RUN_FORMAT, WEIGHTS, read_record
@@ -38,6 +38,7 @@ OPTIMISERS: dict[str, Any] = {
     "rmsprop": torch.optim.RMSprop,
 }
 CURVE_POINTS = 50
+CHECK_IMAGES = 250  # enough to pick the best weights, which are then scored on all
 SHOWN, THUMBNAIL = 3, (192, 256)
 
 
@@ -73,13 +74,11 @@ def _save_column(pictures: list[Pixels], path: Path) -> Pixels:
 
 
 def _check(
-    task: Task, run: Run, dataset: Dataset, recipe: Recipe, folder: Path, board: Board
-) -> bool:
-    """Validate, and keep the weights if they are the best so far. Returns whether to go on."""
+    task: Task, run: Run, dataset: Dataset, pairs: list[Pair], folder: Path, board: Board
+) -> int:
+    """Validate, and keep the weights if they are the best so far. Returns checks since those."""
     task.model.eval()
-    scores = task.validate(
-        dataset, spread(dataset.valid, recipe.valid_images or len(dataset.valid))
-    )
+    scores = task.validate(dataset, pairs)
     history = run.notes.setdefault("history", [])
     if not all(math.isfinite(value) for value in scores.values() if isinstance(value, float)):
         raise UserError(f"Training diverged at step {run.step}. Lower --lr.")
@@ -94,7 +93,7 @@ def _check(
     for name, value in scores.items():
         if isinstance(value, float):
             board.number(f"valid/{name}", value, run.step)
-    return len(history) - 1 - best < recipe.patience
+    return len(history) - 1 - best
 
 
 def train(
@@ -126,6 +125,9 @@ def train(
     epoch = math.ceil(len(sampler.pairs) / recipe.batch)
     budget = Budget(plan.steps or (plan.epochs and plan.epochs * epoch), plan.seconds)
     checks = plan.epochs or recipe.checks
+    scored = spread(dataset.valid, recipe.valid_images or len(dataset.valid))
+    sampling_pays = checks * CHECK_IMAGES + len(scored) < checks * len(scored)
+    checked = spread(scored, CHECK_IMAGES) if sampling_pays else scored
     data = f"{dataset.folder.resolve()} (with the fingerprint {dataset.fingerprint()})"
     settings = {**asdict(recipe), **asdict(plan), "data": data}
     run = Run(model, [optimiser], budget, plan.seed, folder / CHECKPOINT, settings)
@@ -135,7 +137,7 @@ def train(
     for progress in run:
         if progress * checks >= len(run.notes.get("history", [])) + 1 - 1e-9:
             with run.paused():
-                if not _check(task, run, dataset, recipe, folder, board):
+                if _check(task, run, dataset, checked, folder, board) >= recipe.patience:
                     break
         model.train()
         frozen.eval()  # or their BatchNorm statistics would drift
@@ -153,13 +155,15 @@ def train(
         if progress * CURVE_POINTS >= len(curve := run.notes.setdefault("curve", [])):
             curve.append({"step": run.step, "seconds": run.seconds, "train loss": run.loss})
     else:
-        _check(task, run, dataset, recipe, folder, board)
+        _check(task, run, dataset, checked, folder, board)
 
     shown = spread(dataset.valid, SHOWN)
     _save_column([read_rgb(image) for image, _ in shown], folder / "samples" / "image.png")
     _save_column([task.truth(dataset, pair) for pair in shown], folder / "samples" / "truth.png")
     best, state = run.notes["best"]
     model.load_state_dict(state)
+    if sampling_pays:
+        run.notes["history"][best] |= task.validate(dataset, scored)
     record = {
         "format": RUN_FORMAT,
         "recipe": asdict(recipe),

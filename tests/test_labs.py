@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from labs import sampling, semantic
+from labs import sampling, semantic, training
 from labs.__main__ import main
 from labs.datasets import open_dataset
 from labs.instances import annotation, mask_ap
@@ -87,6 +87,23 @@ def test_early_stopping_keeps_the_best_weights(flat, monkeypatch):
     record = fit(replace(SMALL, patience=2), flat, "run", None, epochs=9)
     assert [check["step"] for check in record["history"]] == [2, 4, 6, 8] and record["best"] == 1
     assert torch.equal(torch.load("run/weights.th")["classifier.bias"], seen[1])
+
+
+def test_checks_take_a_sample_but_the_score_is_of_all_images(flat, monkeypatch):
+    monkeypatch.setattr(training, "CHECK_IMAGES", 2)
+    validate, sizes = semantic.SemanticTask.validate, []
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            semantic.SemanticTask,
+            "validate",
+            lambda task, data, pairs: sizes.append(len(pairs)) or validate(task, data, pairs),
+        )
+        record = fit(replace(SMALL, checks=3, valid_images=0), flat, "run", 6)
+    assert sizes == [2, 2, 2, 5]
+    dataset = open_dataset(flat)
+    whole = load_task(Path("run")).validate(dataset, dataset.valid)
+    for name in ("score", "loss"):
+        assert record["history"][record["best"]][name] == pytest.approx(whole[name], abs=1e-4)
 
 
 def test_resume_gives_the_same_weights(flat, monkeypatch):

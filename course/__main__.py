@@ -5,6 +5,7 @@ import importlib
 from pathlib import Path
 
 from upconv import cli
+from upconv.contract import SPLIT_SIZES
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -21,7 +22,7 @@ def parse_arguments() -> argparse.Namespace:
     add = command("data", "generate train/, valid/ and a hidden test/").add_argument
     add("folder", type=Path, metavar="DIR")
     add("--seed", metavar="TEXT", help="decides the art and the public levels (default: random)")
-    for split, size in (("train", 1600), ("valid", 400), ("test", 400)):
+    for split, size in SPLIT_SIZES.items():
         add(f"--{split}", type=cli.count, default=size, metavar="N", help=f"frames ({size})")
     add("--secret", type=Path, metavar="FILE", help="an earlier test-secret.txt, to repeat test/")
     add("-j", "--jobs", type=cli.count, metavar="N", help="processes (default: one a core)")

@@ -1,8 +1,6 @@
 """python -m course calibrate: what mean IoU, and how many points, each rung of the ladder earns."""
 
 import argparse
-import multiprocessing
-import signal
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +14,7 @@ from grader.rubric import Scale, load_rubric
 from upconv.dataset import find_data
 from upconv.evaluate import evaluate
 from upconv.frames import load_frames
-from upconv.machine import core_count, keep_freed_memory
+from upconv.machine import core_count, keep_freed_memory, process_pool
 from upconv.tensors import pick_device
 
 
@@ -53,8 +51,7 @@ def main(args: argparse.Namespace) -> None:
         load_frames(data, split)  # decoded here once, and then shared by the processes
     jobs = [(rung, seed) for rung in RUNGS for seed in range(args.seeds)]
     processes = min(core_count(), len(jobs), 8) if device.type == "cpu" else 1
-    ignore_ctrl_c = (signal.SIGINT, signal.SIG_IGN)
-    with multiprocessing.get_context("spawn").Pool(processes, signal.signal, ignore_ctrl_c) as pool:
+    with process_pool(processes, "spawn") as pool:
         runs = pool.imap(partial(_score, data, args.steps, device), jobs)
         scores = list(tqdm(runs, total=len(jobs), desc="Training", unit="run", leave=False))
     mious = np.reshape(scores, (len(RUNGS), args.seeds))

@@ -81,7 +81,8 @@ def main(args: argparse.Namespace) -> int:
     write_grades(output / "grades.csv", rows, name)
     write_text(output / "overview.html", overview_page(rows, rubric, name))
     good = sum(row.status == "ok" for row in rows)
-    print(f"{len(rows)} students on {data}: {good} graded normally, {len(rows) - good} not.")
+    size = f"{len(rows)} student{'s' * (len(rows) != 1)}"
+    print(f"{size} on {data}: {good} graded normally, {len(rows) - good} not.")
     print(f"Wrote grades.csv, overview.html and feedback/ in {output}.")
     points = rubric.score.points
     for remark in canvas.write_import(

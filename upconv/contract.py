@@ -10,6 +10,9 @@ COLOURS = ((0, 0, 0), (255, 0, 0), (0, 255, 0), (255, 255, 0), (0, 0, 255), (255
 MEAN = (0.354, 0.488, 0.564)
 STD = (0.246, 0.286, 0.362)
 
+# The frames in a generated data set. The built-in one has no test split.
+SPLIT_SIZES = {"train": 1600, "valid": 400, "test": 400}
+
 MODEL_FILE = "models.py"
 WEIGHTS_FILE = "fconvnet.th"
 

@@ -1,7 +1,9 @@
 """What this computer offers."""
 
 import ctypes
+import multiprocessing.pool
 import os
+import signal
 import sys
 
 
@@ -10,6 +12,12 @@ def core_count() -> int:
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def process_pool(processes: int, start: str | None = None) -> multiprocessing.pool.Pool:
+    """Its processes ignore Ctrl-C: the parent stops them, and only it says so."""
+    ignore_ctrl_c = (signal.SIGINT, signal.SIG_IGN)
+    return multiprocessing.get_context(start).Pool(processes, signal.signal, ignore_ctrl_c)
 
 
 def keep_freed_memory() -> None:

@@ -1,7 +1,5 @@
 """Write generated frames as a data set."""
 
-import multiprocessing
-import signal
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,15 +8,15 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from upconv.contract import COLOURS
+from upconv.contract import COLOURS, SPLIT_SIZES
 from upconv.dataset import IMAGE_END, INSTANCE_END, LABEL_END
 from upconv.files import atomic_folder
 from upconv.game.camera import take_frame
 from upconv.game.levels import make_level
 from upconv.game.worlds import BUILTIN_SEED, make_art
-from upconv.machine import core_count
+from upconv.machine import core_count, process_pool
 
-BUILTIN_SIZES = {"train": 1600, "valid": 400}
+BUILTIN_SIZES = {split: SPLIT_SIZES[split] for split in ("train", "valid")}
 FRAMES_PER_LEVEL = 8
 FRAMES_PER_POWER_UP = 19
 
@@ -70,9 +68,8 @@ def write_splits(
             frames = range(start, min(start + FRAMES_PER_LEVEL, size))
             jobs.append(Job(folder / split, seed, secret if split == "test" else seed, frames))
     workers = min(processes or min(core_count(), 8), len(jobs))
-    ignore_ctrl_c = (signal.SIGINT, signal.SIG_IGN)  # the parent stops the workers
     with (
-        multiprocessing.Pool(workers, signal.signal, ignore_ctrl_c) as pool,
+        process_pool(workers) as pool,
         tqdm(total=sum(sizes.values()), desc="Drawing frames", unit="frame", leave=False) as bar,
     ):
         for written in pool.imap_unordered(write_level, jobs):

@@ -11,26 +11,39 @@ from homework import train as homework
 from upconv import cli, plots
 from upconv.board import Board
 from upconv.contract import CLASSES
+from upconv.crops import Cropper
 from upconv.dataset import find_data
 from upconv.evaluate import evaluate
 from upconv.frames import Frames, load_frames
+from upconv.optim import scale_learning_rates, warm_up_then_decay
 from upconv.runs import Budget, Run
-from upconv.tensors import pick_device
+from upconv.tensors import pick_device, to_input, to_target
 
 OURS, PEER = "reference solution", "U-Net on a pretrained ResNet-18"
 
 
+def train_peer(seconds: float, seed: int, frames: Frames) -> Run:
+    """With our rare-class crops and our loss. Its crops are 64 wide: it halves them five times."""
+    peer, cropper, shares = Peer(len(CLASSES), crop=64), Cropper(frames), frames.shares
+    optimiser = torch.optim.AdamW(peer.parameters(), 1e-3, fused=True)
+    for progress in (run := Run(peer, [optimiser], Budget(seconds=seconds), seed)):
+        scale_learning_rates([optimiser], warm_up_then_decay(progress))
+        images, labels = cropper.cut(run.rng, cropper.spots(run.rng, 16, homework.CHANCES), 64)
+        loss = homework.loss_function(peer(to_input(images)), to_target(labels), shares, progress)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+    return run
+
+
 def trained_iou(name: str, seconds: float, seed: int, frames: Frames, valid: Frames) -> float:
-    """Both go through the homework's loop, so the peer has our crops, loss and schedule too."""
     torch.manual_seed(seed)
     if name == OURS:
         model = homework.make_model(frames.shares)
         run = Run(model, homework.make_optimisers(model), Budget(seconds=seconds), seed)
+        homework.train(run, frames, valid, Board(None))
     else:
-        peer = Peer(len(CLASSES), crop=64)
-        optimiser = torch.optim.AdamW(peer.parameters(), 1e-3, fused=True)
-        run = Run(peer, [optimiser], Budget(seconds=seconds), seed)
-    homework.train(run, frames, valid, Board(None))
+        run = train_peer(seconds, seed, frames)
     iou = evaluate(run.model, valid).miou
     print(f"{name}, {seconds:g} s, seed {seed}: {iou:.1%} after {run.step} steps", flush=True)
     return 100 * iou

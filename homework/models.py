@@ -7,9 +7,9 @@ CLASSES = 6  # background, enemy, object, power-up, player, tile
 
 
 # BEGIN SOLUTION
-def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+def conv(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
     return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, stride, padding=1, bias=False),  # BatchNorm has a bias
+        nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False),  # BatchNorm has a bias
         nn.BatchNorm2d(outputs),
         nn.ReLU(inplace=True),
     )
@@ -22,14 +22,14 @@ class FConvNetModel(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         # BEGIN SOLUTION
-        # A layer at full size would cost as much as four at half size, so there is none.
-        self.to_half = conv(3, 24, kernel=4, stride=2) + conv(24, 24)
-        self.to_quarter = conv(24, 32, stride=2) + conv(32, 32) + conv(32, 32)
-        self.to_eighth = conv(32, 48, stride=2) + conv(48, 48)
-        # The way up only enlarges and adds: in a minute, layers pay off more on the way down.
-        self.from_eighth = nn.ConvTranspose2d(48, 32, kernel_size=2, stride=2)
-        self.from_quarter = nn.ConvTranspose2d(32, 24, kernel_size=2, stride=2)
-        self.classify = nn.ConvTranspose2d(24, CLASSES, kernel_size=2, stride=2)
+        # A layer at half size costs as much as four at a quarter, so there is only one.
+        self.to_half = nn.Conv2d(3, 32, kernel_size=4, stride=2, padding=1)
+        self.to_quarter = conv(32, 40, stride=2) + conv(40, 40) + conv(40, 32)
+        self.to_eighth = conv(32, 32, stride=2) + conv(32, 32)
+        self.from_eighth = nn.ConvTranspose2d(32, 32, kernel_size=2, stride=2)
+        self.blend = conv(32, 32)
+        self.from_quarter = nn.ConvTranspose2d(32, 32, kernel_size=2, stride=2)
+        self.classify = nn.ConvTranspose2d(32, CLASSES, kernel_size=2, stride=2)
         # END SOLUTION
         """ # BEGIN PROMPT
         self.down = nn.Conv2d(3, 8, kernel_size=3, stride=2, padding=1)  # halves H and W
@@ -45,10 +45,11 @@ class FConvNetModel(nn.Module):
         # Faster convolutions on a CPU. After this, use reshape() where you would use view().
         image = image.contiguous(memory_format=torch.channels_last)
         # BEGIN SOLUTION
-        half = self.to_half(image)  # [B, 24, H/2, W/2]
+        # A ReLU would need two filters for one edge: dark to light, and light to dark.
+        half = self.to_half(image).abs()  # [B, 32, H/2, W/2]
         quarter = self.to_quarter(half)  # [B, 32, H/4, W/4]
-        eighth = self.to_eighth(quarter)  # [B, 48, H/8, W/8]
-        quarter = quarter + self.from_eighth(eighth)  # the skip connections
+        eighth = self.to_eighth(quarter)  # [B, 32, H/8, W/8]
+        quarter = self.blend(quarter + self.from_eighth(eighth))  # the skip connections
         half = half + self.from_quarter(quarter)
         logits: Tensor = self.classify(half)
         # END SOLUTION

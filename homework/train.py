@@ -25,6 +25,20 @@ from .models import FConvNetModel
 from .utils import CHECKPOINT, WEIGHTS
 
 SECONDS = 60
+LAST_LOOK = 1000  # the most validation frames that are scored after training
+# The chance that a crop is put on a class, such as {contract.ENEMY: 0.1}. The rest go anywhere.
+# BEGIN SOLUTION
+CHANCES = {
+    contract.ENEMY: 0.32,
+    contract.OBJECT: 0.32,
+    contract.POWER_UP: 0.12,
+    contract.PLAYER: 0.12,
+}
+FINISH = 0.87  # from this progress on, training is made to resemble grading
+# END SOLUTION
+""" # BEGIN PROMPT
+CHANCES: dict[int, float] = {}
+"""  # END PROMPT
 Shares = NDArray[np.float64]  # [6]: the share of the training pixels that each class has
 
 
@@ -42,22 +56,14 @@ def sample_batch(
     cropper: Cropper, rng: np.random.Generator, progress: float
 ) -> tuple[Pixels, Pixels]:
     """Images [B, H, W, 3] and labels [B, H, W]. `progress` runs from 0 to 1 during training."""
-    # The chance that a crop is put on a class, such as {contract.ENEMY: 0.1}. The rest go anywhere.
     # BEGIN SOLUTION
-    chances = {
-        contract.ENEMY: 0.25,
-        contract.OBJECT: 0.25,
-        contract.POWER_UP: 0.1,
-        contract.PLAYER: 0.1,
-    }
     # Small crops pack in more sprites. Large ones, at the end, look more like whole frames.
-    count, size = (16, 64) if progress < 0.75 else (4, 128)
+    count, size = (64, 32) if progress < FINISH else (4, 128)
     # END SOLUTION
     """ # BEGIN PROMPT
-    chances: dict[int, float] = {}
     count, size = 16, 64
     """  # END PROMPT
-    return cropper.cut(rng, cropper.spots(rng, count, chances), size)
+    return cropper.cut(rng, cropper.spots(rng, count, CHANCES), size)
 
 
 def loss_function(logits: Tensor, labels: Tensor, shares: Shares, progress: float) -> Tensor:
@@ -65,7 +71,7 @@ def loss_function(logits: Tensor, labels: Tensor, shares: Shares, progress: floa
     batch = losses.Losses(logits, labels)
     # BEGIN SOLUTION
     # Weights get the rare classes started, but they also fatten their masks, so they fade out.
-    weights = losses.class_weights(shares, power=0.3 * max(1 - progress / 0.6, 0))
+    weights = losses.class_weights(shares, power=0.2 * max(1 - progress / 0.6, 0))
     return batch.cross_entropy(weights) + batch.iou()
     # END SOLUTION
     """ # BEGIN PROMPT
@@ -80,8 +86,8 @@ def make_optimisers(model: FConvNetModel) -> list[Optimizer]:
     kernels = [p for p in model.parameters() if p.ndim == 4 and p is not model.classify.weight]
     others = [p for p in model.parameters() if p.ndim < 4 or p is model.classify.weight]
     return [
-        optim.Muon(kernels, lr=0.02, momentum=0.85, weight_decay=0.02),
-        torch.optim.AdamW(others, lr=0.03, betas=(0.9, 0.99), weight_decay=0, fused=True),
+        optim.Muon(kernels, lr=0.032, momentum=0.85, weight_decay=0.1),
+        torch.optim.AdamW(others, lr=0.015, betas=(0.9, 0.99), weight_decay=0, fused=True),
     ]
     # END SOLUTION
     """ # BEGIN PROMPT
@@ -94,7 +100,14 @@ def train(run: Run, frames: Frames, valid: Frames, board: Board) -> None:
     model, device = run.model.train(), device_of(run.model)
     cropper, shares = Cropper(frames), frames.shares
     for progress in run:
-        optim.scale_learning_rates(run.optimisers, optim.warm_up_then_decay(progress))
+        # BEGIN SOLUTION
+        factor = optim.warm_up_then_decay(progress, warm_up=0.01) ** 1.5  # longer at low rates
+        model.train(progress < FINISH)  # then BatchNorm keeps its statistics, as in grading
+        # END SOLUTION
+        """ # BEGIN PROMPT
+        factor = optim.warm_up_then_decay(progress)
+        """  # END PROMPT
+        optim.scale_learning_rates(run.optimisers, factor)
         images, labels = sample_batch(cropper, run.rng, progress)
         logits = model(to_input(images, device))
         loss = loss_function(logits, to_target(labels, device), shares, progress)
@@ -136,10 +149,11 @@ def main() -> None:
     with closing(Board(args.logdir)) as board:
         train(run, frames, valid, board)
         run.finish(WEIGHTS)
-        confusion = evaluate(model, valid)
+        confusion = evaluate(model, scored := valid.spread(LAST_LOOK))
         board.scores("valid", confusion, run.step)
         board.examples(model, valid, run.step)
-    print(f"After {run.step:,} steps in {run.seconds:.0f} s, IoU on {data / 'valid'}:")
+    where = f"{len(scored):,} frames of {data / 'valid'}"
+    print(f"After {run.step:,} steps in {run.seconds:.0f} s, IoU on {where}:")
     print(confusion.table())
     same = f' --data "{args.data}"' if args.data else ""
     print(f"Saved {WEIGHTS}.\nTo see its masks: python -m homework.test{same}")

@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,11 +9,14 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import environment, grade, python
+from helpers import ROOT, environment, grade, python
 from PIL import Image
 
+from benchmarks.ablation import VARIANTS, changed_homework
 from upconv import runs
 from upconv.cli import UserError
+from upconv.evaluate import evaluate
+from upconv.frames import load_frames
 from upconv.runs import Budget, Run
 from upconv.tensors import pick_device
 
@@ -109,6 +113,22 @@ def test_checkpoints_survive_a_kill_and_a_fresh_start(tmp_path, monkeypatch):
         new_run(width=2).resume()
     before = (tmp_path / "run.ckpt").read_bytes()
     assert len(list(new_run())) == 9 and (tmp_path / "run.ckpt.bak").read_bytes() == before
+
+
+def test_weights_of_release_1_0_open_after_the_upgrade_step(homework, flat, launcher):
+    from migrations.models_1_0 import FConvNetModel
+
+    model = FConvNetModel()
+    assert sum(p.numel() for p in model.parameters()) == 76_574
+    torch.save(model.state_dict(), homework / "fconvnet.th")
+    assert grade(homework, flat, launcher).status == "key_mismatch"  # and never a wrong score
+    shutil.copy(ROOT / "migrations" / "models_1_0.py", homework / "models.py")
+    expected = evaluate(model, load_frames(flat, "valid")).counts.tolist()
+    assert grade(homework, flat, launcher).as_json()["confusion"] == expected
+
+
+def test_each_ablation_changes_the_homework():
+    assert len({str(changed_homework(variant)) for variant in VARIANTS}) == len(VARIANTS)
 
 
 def test_a_wrong_device_says_what_to_do():

@@ -82,6 +82,8 @@ def main() -> None:
         for variant in VARIANTS:
             row = [next(ious) for _ in range(args.seeds)]
             print(f"{variant:<32}{np.mean(row):.1f}% ({min(row):.1f}-{max(row):.1f})", flush=True)
+        pool.close()  # a process that is killed leaves its progress bar's lock behind
+        pool.join()
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import numpy as np
 
 from grader.evidence import Facts
 from grader.rubric import Scale, Tier
-from grader.scoring import Result
+from grader.scoring import Result, broken_rules
 from upconv.metrics import Confusion
 
 
@@ -57,7 +57,7 @@ def hints(confusion: Confusion, facts: Facts) -> list[str]:
     elif len(ignored) == 1:
         found.append(
             f"The model all but never predicts {ignored[0]}. Few random crops contain it: place "
-            "some crops over it (sample_batch in train.py)."
+            "some crops over it (CHANCES and sample_batch in train.py)."
         )
     elif len(overdone):
         found.append(
@@ -79,5 +79,7 @@ def advice(result: Result) -> list[str]:
     valid, facts = result.confusions.get("valid"), result.evidence.facts
     if valid is None or facts is None:
         return []
-    goal = next_goal(valid.miou, result.rubric.score)
-    return [goal, *weakest_classes(valid), *(f"Hint: {hint}" for hint in hints(valid, facts))]
+    lines = [*weakest_classes(valid), *(f"Hint: {hint}" for hint in hints(valid, facts))]
+    if broken_rules(facts, result.rubric.rules):
+        return lines  # more IoU would earn nothing
+    return [next_goal(valid.miou, result.rubric.score), *lines]

@@ -1,5 +1,8 @@
 """Pack your source and weights into ID.zip, and check that the grader can score it."""
 
+if not __package__:
+    raise SystemExit("In the folder that holds homework/, run: python -m homework.bundle YOUR_ID")
+
 from pathlib import Path
 
 from upconv import bundling, cli

@@ -1,5 +1,8 @@
 """Draw the trained model's masks beside the truth, with its scores on the validation frames."""
 
+if not __package__:  # an editor's Run button starts it as a lone file, which finds no toolbox
+    raise SystemExit("In the folder that holds homework/, run: python -m homework.test")
+
 import argparse
 from pathlib import Path
 

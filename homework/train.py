@@ -1,5 +1,8 @@
 """Train the model and save its weights as homework/fconvnet.th."""
 
+if not __package__:  # an editor's Run button starts it as a lone file, which finds no toolbox
+    raise SystemExit("In the folder that holds homework/, run: python -m homework.train")
+
 import argparse
 from contextlib import closing
 from pathlib import Path

@@ -47,7 +47,7 @@ def main(args: argparse.Namespace) -> None:
         for end, result in (("mask", mask), ("overlay", Image.fromarray(overlay(image, picture)))):
             with atomic_file(args.output / f"{name}-{end}.png") as draft:
                 result.save(draft, compress_level=1)
-    print(f"Wrote {len(images)} masks and overlays in {args.output}.")
+    print(f"Wrote a mask and an overlay for each image ({len(images):,}) in {args.output}.")
     record = read_record(args.run)
     if record["recipe"]["network"] != "mask-rcnn":
         print("Ids:", ", ".join(f"{i} {name}" for i, name in enumerate(record["classes"])))

@@ -127,6 +127,11 @@ def test_weights_of_release_1_0_open_after_the_upgrade_step(homework, flat, laun
     assert grade(homework, flat, launcher).as_json()["confusion"] == expected
 
 
+@pytest.mark.parametrize("name", ["train", "test", "bundle"])
+def test_an_editors_run_button_gets_the_right_command(homework, name):
+    assert f"python -m homework.{name}" in python(homework / f"{name}.py", code=1, path="")
+
+
 def test_each_ablation_changes_the_homework():
     assert len({str(changed_homework(variant)) for variant in VARIANTS}) == len(VARIANTS)
 

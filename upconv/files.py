@@ -66,6 +66,8 @@ def write_text(path: Path, text: str) -> None:
 
 
 def require_free(path: Path) -> None:
+    if path.is_file():
+        raise UserError(f"{path} already exists. Give another name, or move it.")
     if path.exists() and not (path.is_dir() and not any(path.iterdir())):
         raise UserError(f"{path} already exists and is not empty. Name a new folder, or move it.")
 

@@ -42,7 +42,8 @@ def python(*arguments: object, cwd: Path, watch: bool = False, may_fail: bool = 
         process = start(*arguments, cwd=cwd, log=log.fileno())
         while process.returncode is None:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(0.2 if watch else None)
+                pause = min(0.01 + (time.perf_counter() - began) / 10, 0.2)  # short runs too
+                process.wait(pause if watch else None)
             if process.returncode is None:
                 peak = max(peak, _memory(psutil.Process(process.pid)))
         seconds = time.perf_counter() - began

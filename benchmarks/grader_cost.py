@@ -26,6 +26,10 @@ MODELS = {
     "reference": REFERENCE,
     "heavy": (PROJECT / "benchmarks" / "heavy_model.py").read_text(),
 }
+FILL_CACHE = (
+    "import sys; from pathlib import Path; from upconv.frames import load_frames; "
+    "load_frames(Path(sys.argv[1]), 'valid')"
+)
 
 
 class Pairs(Dataset[tuple[Tensor, Tensor]]):
@@ -66,11 +70,14 @@ def compare(name: str, data: Path, folder: Path, repeats: int) -> None:
     torch.save(model.state_dict(), folder / "fconvnet.th")
     batch = to_input(np.stack([split.read(frame).image for frame in split.names[:BATCH]]))
     command = ("-m", "grader", folder, "--data", data)
+    (trained := folder / ".trained").mkdir()  # a folder in which training has filled data/cache/
+    python("-c", FILL_CACHE, data, cwd=trained)
     timers: dict[str, Callable[[], float]] = {
         "import torch": lambda: python("-c", "import os, torch; os._exit(0)", cwd=folder).seconds,
         "decoding": lambda: seconds_of(split),
         "forward passes": lambda: seconds_of(model(batch) for _ in range(0, len(split), BATCH)),
         "grader": lambda: python(*command, cwd=folder).seconds,
+        "after training": lambda: python(*command, cwd=trained).seconds,
     }
     if name != "heavy":
         plain = ("-m", "benchmarks.grader_cost", data, "--plain")

@@ -18,8 +18,8 @@ def run(main: Callable[[], int | None]) -> NoReturn:
     """Run a command. Exit 2 with one line on a fault that the user can mend, 130 on Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every console has every letter
-    # Importing torch makes a million lasting objects. Searching them for garbage, on the way in
-    # and again on the way out, would take a third of a short command's time.
+    # Importing torch makes many lasting objects. Searching them for garbage, on the way in and
+    # again on the way out, would take up to a third of a short command's time.
     gc.set_threshold(20_000)
     try:
         sys.exit(main())

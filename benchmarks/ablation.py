@@ -53,11 +53,11 @@ def held_out_iou(data: Path, steps: int, job: tuple[str, int]) -> float:
     torch.set_num_threads(1)
     keep_freed_memory()
     with tempfile.TemporaryDirectory() as folder:
+        (package := Path(folder, Path(folder).name)).mkdir()  # a name not yet imported
         for name, text in changed_homework(variant).items():
-            Path(folder, name).write_text(text, "utf-8")
-        sys.path.append(str(Path(folder).parent))
-        importlib.invalidate_caches()
-        homework = importlib.import_module(f"{Path(folder).name}.train")
+            (package / name).write_text(text, "utf-8")
+        sys.path.append(folder)
+        homework = importlib.import_module(f"{package.name}.train")
     everything = load_frames(data, "train")
     is_held_out = np.arange(len(everything)) % 5 == 3
     frames, held_out = everything[~is_held_out], everything[is_held_out]

@@ -1,6 +1,7 @@
 """The original course's way to make the zip: python bundle.py homework ID."""
 
-from upconv import bundling, cli
+from grader import bundle
+from upconv import cli
 
 if __name__ == "__main__":
-    cli.run(bundling.main)
+    cli.run(bundle.main)

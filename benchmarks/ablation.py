@@ -13,29 +13,24 @@ import torch
 
 from benchmarks.timing import PROJECT
 from upconv import cli
-from upconv.board import Board
-from upconv.dataset import find_data
-from upconv.evaluate import evaluate
-from upconv.frames import load_frames
-from upconv.machine import core_count, keep_freed_memory, process_pool
-from upconv.runs import Budget, Run
+from upconv.data import load_frames
+from upconv.errors import UserError
+from upconv.machine import keep_freed_memory, process_map
+from upconv.training import Board, Budget, Run, evaluate, to_device
 
 # Each variant undoes one choice, by replacing one piece of text in homework/.
 VARIANTS = {
     "the reference": ("", ""),
-    "crops anywhere": ("count, CHANCES)", "count, {})"),
+    "crops anywhere": ("count, chances)", "count, {})"),
     "16 crops of 64, not 64 of 32": ("(64, 32) if", "(16, 64) if"),
     "no large crops at the end": ("else (4, 128)", "else (64, 32)"),
     "BatchNorm never frozen": ("model.train(progress < FINISH)", "model.train()"),
-    "flipped crops": ("CHANCES), size)", "CHANCES), size, flip=True)"),
-    "a ReLU for the absolute value": ("(image).abs()", "(image).relu()"),
-    "no soft IoU loss": (" + batch.iou()", ""),
-    "no class weights": ("power=0.2 *", "power=0 *"),
+    "no soft IoU loss": (" + losses.soft_iou_loss(logits, labels)", ""),
+    "no class weights": ("** -0.2", "** 0"),
     "AdamW for Muon": (
-        "optim.Muon(kernels, lr=0.032, momentum=0.85,",
+        "training.Muon(kernels, lr=0.032, momentum=0.85,",
         "torch.optim.AdamW(kernels, lr=0.01,",
     ),
-    "linear decay": ("** 1.5", ""),
 }
 
 
@@ -44,7 +39,7 @@ def changed_homework(variant: str) -> dict[str, str]:
     old, new = VARIANTS[variant]
     files = {path.name: path.read_text("utf-8") for path in PROJECT.glob("homework/*.py")}
     if old and sum(text.count(old) for text in files.values()) != 1:
-        raise cli.UserError(f"{old!r} is not in homework/ exactly once. Mend VARIANTS.")
+        raise UserError(f"{old!r} is not in homework/ exactly once. Fix VARIANTS.")
     return {name: text.replace(old, new) for name, text in files.items()}
 
 
@@ -62,7 +57,8 @@ def held_out_iou(data: Path, steps: int, job: tuple[str, int]) -> float:
     is_held_out = np.arange(len(everything)) % 5 == 3
     frames, held_out = everything[~is_held_out], everything[is_held_out]
     torch.manual_seed(seed)
-    model = homework.make_model(frames.shares)
+    model = homework.make_model(torch.tensor(frames.class_frequencies).float())
+    to_device(model, torch.device("cpu"))
     run = Run(model, homework.make_optimisers(model), Budget(steps), seed)
     homework.train(run, frames, held_out, Board(None))
     return 100 * evaluate(model, held_out).miou
@@ -74,16 +70,14 @@ def main() -> None:
     parser.add_argument("--seeds", type=cli.count, default=3)
     parser.add_argument("-i", "--steps", type=cli.count, default=1000)
     args = parser.parse_args()
-    data = find_data(args.data)
+    data = cli.find_data(args.data)
     load_frames(data, "train")  # decoded here once
-    with process_pool(min(core_count(), 8), "spawn") as pool:
-        jobs = product(VARIANTS, range(args.seeds))
-        ious = pool.imap(partial(held_out_iou, data, args.steps), jobs)
-        for variant in VARIANTS:
-            row = [next(ious) for _ in range(args.seeds)]
-            print(f"{variant:<32}{np.mean(row):.1f}% ({min(row):.1f}-{max(row):.1f})", flush=True)
-        pool.close()  # a process that is killed leaves its progress bar's lock behind
-        pool.join()
+    ious = process_map(
+        partial(held_out_iou, data, args.steps), product(VARIANTS, range(args.seeds))
+    )
+    for variant in VARIANTS:
+        row = [next(ious) for _ in range(args.seeds)]
+        print(f"{variant:<32}{np.mean(row):.1f}% ({min(row):.1f}-{max(row):.1f})", flush=True)
 
 
 if __name__ == "__main__":

@@ -15,9 +15,9 @@ import torch
 from benchmarks.timing import PROJECT, python, start
 from homework.models import FConvNetModel
 from upconv import cli
-from upconv.dataset import Split
-from upconv.evaluate import evaluate
-from upconv.frames import load_frames
+from upconv.data import load_frames
+from upconv.data.dataset import open_split
+from upconv.training import evaluate
 
 FAULTS = {  # the status to expect: what is added to models.py
     "syntax_error": "def broken(:",
@@ -77,7 +77,7 @@ def one_at_a_time(data: Path, work: Path) -> float:
     """Seconds for python -m grader on each zip, over the same frames: valid and test together."""
     (work / "both" / "valid").mkdir(parents=True)
     for split in ("valid", "test"):
-        for path in Split(data, split).files():
+        for path in open_split(data, split).files():
             shutil.copy(path, work / "both" / "valid" / f"{split}{path.name}")
     return sum(
         python("-m", "grader", path, "--data", "both", cwd=work, may_fail=True).seconds
@@ -104,6 +104,11 @@ def main() -> None:
         memory = "" if args.race else f", {cost.megabytes:.0f} MB at the peak"
         print(f"{args.students} students: {cost.seconds:.1f} s{memory}")
         print(f"again, unchanged: {python(*grade, 'out', cwd=work).seconds:.1f} s")
+        (work / "adjustments.csv").write_text("student,add\n1,5\n")
+        adjusted = python(*grade, "out", "--adjustments", "adjustments.csv", cwd=work).seconds
+        print(f"again, with one adjustment: {adjusted:.1f} s")
+        (work / "adjustments.csv").write_text("student\n")
+        python(*grade, "out", cwd=work)
         if args.race:
             seconds = one_at_a_time(data, work)
             print(f"one at a time: {seconds:.1f} s, {seconds / cost.seconds:.1f} times as long")

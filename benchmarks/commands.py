@@ -9,13 +9,17 @@ from pathlib import Path
 
 from benchmarks.timing import PROJECT, python
 from upconv import cli
-from upconv.contract import SPLIT_SIZES
+from upconv.game import SPLIT_SIZES
 
-# Training is cut to one step: what is left is what a command costs beside its budget.
+# Training is cut to a step or two seconds: what is left is what a command costs beside its budget.
 # {run} is 0 when cold and 1 when warm, for commands that would refuse or skip a second time.
 COMMANDS = {
     "course data": "set{run} --seed timing {sizes}",
+    "course data --from": "set0 converted{run}",
+    "course new": "new{run} --data set0",
     "homework.train": "-i 1 --data set0",
+    "homework.check": "",
+    "homework.runs": "",
     "homework.test": "--data set0",
     "grader": "homework --data set0",
     "grader --official": "homework --data set0",
@@ -26,11 +30,16 @@ COMMANDS = {
     "course grade": "class -o grades{run} --data set0",
     "labs list": "",
     "labs inspect": "--data set0",
-    "labs train": "-i 1 -o run{run} --data set0",
+    "labs train": "--seconds 2 --valid-images 8 -o run{run} --data set0",
     "labs run": "study.toml -i 1 -o study{run} --data set0",
     "labs predict": "run0 photos",
+    "labs evaluate": "run0 --data set0 --precision mixed",
+    "labs compare": "run0 run1",
+    "labs export": "run0 model.onnx",
 }
-STUDY = '[base]\nnetwork = "unet"\nscale = 0.5\n[variants]\nplain = { loss = "ce" }\n'
+STUDY = (
+    '[base]\nnetwork = "unet"\nscale = 0.5\nvalid_images = 8\n[variants]\nplain = { loss = "ce" }\n'
+)
 HELP = ("grader", "course", "labs", "homework.bundle", "homework.train", "homework.test")
 
 

@@ -17,8 +17,8 @@ from benchmarks.timing import PROJECT, python
 from course.markers import split_source
 from grader.measure import BATCH
 from upconv import cli
-from upconv.dataset import Split
-from upconv.tensors import to_input, to_target
+from upconv.data.dataset import Split, open_split
+from upconv.training import to_input, to_target
 
 REFERENCE = (PROJECT / "homework" / "models.py").read_text()
 MODELS = {
@@ -27,7 +27,7 @@ MODELS = {
     "heavy": (PROJECT / "benchmarks" / "heavy_model.py").read_text(),
 }
 FILL_CACHE = (
-    "import sys; from pathlib import Path; from upconv.frames import load_frames; "
+    "import sys; from pathlib import Path; from upconv.data import load_frames; "
     "load_frames(Path(sys.argv[1]), 'valid')"
 )
 
@@ -40,8 +40,10 @@ class Pairs(Dataset[tuple[Tensor, Tensor]]):
         return len(self.split)
 
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
-        frame = self.split.read(self.split.names[index])
-        return to_input(frame.image[None])[0], to_target(frame.label)
+        frame = self.split.read(self.split.samples[index])
+        return to_input(frame.image[None], self.split.info.mean, self.split.info.std)[0], to_target(
+            frame.label
+        )
 
 
 def build(folder: Path) -> nn.Module:
@@ -66,9 +68,11 @@ def seconds_of(work: Iterable[object]) -> float:
 @torch.no_grad()
 def compare(name: str, data: Path, folder: Path, repeats: int) -> None:
     (folder / "models.py").write_text(MODELS[name])
-    split, model = Split(data, "valid"), build(folder)
+    split, model = open_split(data, "valid"), build(folder)
     torch.save(model.state_dict(), folder / "fconvnet.th")
-    batch = to_input(np.stack([split.read(frame).image for frame in split.names[:BATCH]]))
+    batch = to_input(
+        np.stack([f.image for f in split.subsample(BATCH)]), split.info.mean, split.info.std
+    )
     command = ("-m", "grader", folder, "--data", data)
     (trained := folder / ".trained").mkdir()  # a folder in which training has filled data/cache/
     python("-c", FILL_CACHE, data, cwd=trained)
@@ -103,7 +107,7 @@ def main() -> None:
     )
     args = parser.parse_args()
     if args.plain:
-        return plain_loop(Split(args.data, "valid"))
+        return plain_loop(open_split(args.data, "valid"))
     for name in args.models:
         with tempfile.TemporaryDirectory() as folder:
             compare(name, args.data.resolve(), Path(folder), args.repeats)

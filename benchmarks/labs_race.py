@@ -1,59 +1,73 @@
-"""The labs' default recipe against the peer, which gets twice the time."""
+"""The labs' default recipe against the peer, which gets several times as long."""
 
 import argparse
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from benchmarks.peer import Peer
-from labs.datasets import Dataset, open_dataset
-from labs.recipe import Recipe
+from labs.recipe import Recipe, make_recipe
+from labs.records import best_check
 from labs.semantic import SemanticTask
-from labs.training import Plan, train
+from labs.tracking import Tracker
+from labs.training import Job, train
 from upconv import cli
-from upconv.board import Board
-from upconv.optim import scale_learning_rates, warm_up_then_decay
-from upconv.runs import Budget, Run
+from upconv.data.dataset import Dataset
+from upconv.data.layouts import DataOptions, open_dataset
+from upconv.training import Budget, Run, has_fast_bfloat16, to_device
+from upconv.training.run import fit
+
+CPU = torch.device("cpu")
+# The peer's settings are its own, and do not follow our defaults.
+PEER = Recipe(loss="ce+dice", batch=8, size=128, scale=1, rare=0, augment="flip", lr=1e-3)
 
 
-def peer_iou(dataset: Dataset, seconds: float) -> tuple[float, int]:
-    """8 flipped crops of 128, cross-entropy plus Dice, AdamW at 1e-3; our sampler and scoring."""
-    torch.manual_seed(0)
-    recipe = Recipe(loss="ce+dice", batch=8, size=128, scale=1, rare=0, augment="flip")
-    task = SemanticTask(recipe, dataset.classes, dataset.colours, download=False)
-    task.model = model = Peer(len(dataset.classes), recipe.size)
-    sampler, optimiser = (
-        task.prepare(dataset),
-        torch.optim.AdamW(model.parameters(), 1e-3, fused=True),
-    )
-    run = Run(model, [optimiser], Budget(seconds=seconds), seed=0)
-    for progress in run:
-        scale_learning_rates([optimiser], warm_up_then_decay(progress))
-        loss = task.loss(*sampler.batch(run.rng))
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        run.report(loss)
-    model.eval()
-    return task.validate(dataset, dataset.valid)["mean IoU"], run.step
+def peer_iou(dataset: Dataset, seconds: float, seed: int) -> float:
+    torch.manual_seed(seed)
+    task = SemanticTask(PEER, dataset.info.classes, dataset.info.colours, download=False)
+    task.model = peer = to_device(Peer(len(dataset.info.classes)), CPU)
+    optimiser = torch.optim.AdamW(peer.parameters(), PEER.lr, fused=True)
+    run = Run(peer, [optimiser], Budget(seconds=seconds), seed)
+    sampler = task.prepare(dataset.splits["train"], run)
+
+    def next_loss() -> Tensor:
+        with torch.autocast("cpu", enabled=has_fast_bfloat16(CPU)):
+            return task.loss(peer, sampler.batch(run.rng, PEER.batch, PEER.size))
+
+    fit(run, next_loss)
+    peer.eval()
+    return float(task.validate(dataset.splits["valid"])["mean IoU"])
+
+
+def our_iou(dataset: Dataset, seconds: float, seed: int) -> float:
+    """With one validation, at the end: like the peer, ours may not pick its best moment."""
+    job = Job(make_recipe({"checks": 1}, "the default"), dataset, "", Budget(seconds=seconds), seed)
+    with tempfile.TemporaryDirectory() as folder:
+        record = train(job, Path(folder), CPU, Tracker())
+    assert record is not None
+    return float(best_check(record)["mean IoU"])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.labs_race", description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--classes")
-    parser.add_argument("--void", type=int)
-    parser.add_argument("--seconds", type=cli.positive, default=300, help="the peer's (300)")
+    add = parser.add_argument
+    add("data", type=Path)
+    cli.add_layout_options(parser)
+    add("--seconds", type=cli.positive, default=300, help="the peer's (300)")
+    add("--our-seconds", type=cli.positive, default=30, help="ours (30)")
+    add("--seeds", type=cli.count, default=3)
     args = parser.parse_args()
-    dataset = open_dataset(args.data, args.classes, args.void)
-    with tempfile.TemporaryDirectory() as folder:
-        plan, cpu = Plan(seconds=args.seconds / 2), torch.device("cpu")
-        # One validation, at the end: like the peer, ours may not pick its best moment.
-        ours = train(Recipe(checks=1), dataset, plan, Path(folder), cpu, Board(None))["history"][-1]
-    print(f"ours, {args.seconds / 2:g} s: {ours['mean IoU']:.1%} mean IoU in {ours['step']} steps")
-    iou, steps = peer_iou(dataset, args.seconds)
-    print(f"peer, {args.seconds:g} s: {iou:.1%} mean IoU in {steps} steps")
+    dataset = open_dataset(args.data, DataOptions.from_arguments(args)).with_split("valid")
+    for name, iou, seconds in (
+        ("ours", our_iou, args.our_seconds),
+        ("peer", peer_iou, args.seconds),
+    ):
+        ious = [100 * iou(dataset, seconds, seed) for seed in range(args.seeds)]
+        spread = f"{min(ious):.1f}-{max(ious):.1f}"
+        print(f"{name}, {seconds:g} s: {np.mean(ious):.1f}% mean IoU ({spread})", flush=True)
 
 
 if __name__ == "__main__":

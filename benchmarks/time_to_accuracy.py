@@ -7,43 +7,28 @@ import numpy as np
 import torch
 
 from benchmarks.peer import Peer
+from course.ladder import Rung, train_rung
 from homework import train as homework
-from upconv import cli, plots
-from upconv.board import Board
-from upconv.contract import CLASSES
-from upconv.crops import Cropper
-from upconv.dataset import find_data
-from upconv.evaluate import evaluate
-from upconv.frames import Frames, load_frames
-from upconv.optim import scale_learning_rates, warm_up_then_decay
-from upconv.runs import Budget, Run
-from upconv.tensors import pick_device, to_input, to_target
+from upconv import cli
+from upconv.data import Frames, load_frames
+from upconv.training import Board, Budget, Run, evaluate, to_device
+from upconv.viz import figures
 
 OURS, PEER = "reference solution", "U-Net on a pretrained ResNet-18"
-
-
-def train_peer(seconds: float, seed: int, frames: Frames) -> Run:
-    """With our rare-class crops and our loss. Its crops are 64 wide: it halves them five times."""
-    peer, cropper, shares = Peer(len(CLASSES), crop=64), Cropper(frames), frames.shares
-    optimiser = torch.optim.AdamW(peer.parameters(), 1e-3, fused=True)
-    for progress in (run := Run(peer, [optimiser], Budget(seconds=seconds), seed)):
-        scale_learning_rates([optimiser], warm_up_then_decay(progress))
-        images, labels = cropper.cut(run.rng, cropper.spots(run.rng, 16, homework.CHANCES), 64)
-        loss = homework.loss_function(peer(to_input(images)), to_target(labels), shares, progress)
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-    return run
+CPU = torch.device("cpu")
+# The peer's settings are its own, and do not follow the reference's: class weights of
+# frequency ** -0.25, a soft IoU loss, 16 crops of 64 with 70% on rare classes, and AdamW at 1e-3.
+PEER_RECIPE = Rung(PEER, Peer, weight_power=0.25, iou_loss=True, rare_crops=True)
 
 
 def trained_iou(name: str, seconds: float, seed: int, frames: Frames, valid: Frames) -> float:
     torch.manual_seed(seed)
     if name == OURS:
-        model = homework.make_model(frames.shares)
+        model = to_device(homework.make_model(torch.tensor(frames.class_frequencies).float()), CPU)
         run = Run(model, homework.make_optimisers(model), Budget(seconds=seconds), seed)
         homework.train(run, frames, valid, Board(None))
     else:
-        run = train_peer(seconds, seed, frames)
+        run = train_rung(PEER_RECIPE, frames, Budget(seconds=seconds), seed, CPU, lr=1e-3)
     iou = evaluate(run.model, valid).miou
     print(f"{name}, {seconds:g} s, seed {seed}: {iou:.1%} after {run.step} steps", flush=True)
     return 100 * iou
@@ -58,11 +43,10 @@ def main() -> None:
     add("--peer-seconds", type=cli.positive, nargs="+", default=[30, 120])
     add("-o", "--output", type=Path, default=Path("time-to-accuracy.png"))
     args = parser.parse_args()
-    pick_device("cpu")
-    data = find_data(args.data)
+    data = cli.find_data(args.data)
     frames, valid = load_frames(data, "train"), load_frames(data, "valid")
 
-    figure = plots.new_figure(7, 4)
+    figure = figures.new_figure(7, 4)
     axes = figure.subplots()
     for colour, name, budgets in (("C0", OURS, args.seconds), ("C1", PEER, args.peer_seconds)):
         # A run of its own for each budget, since the learning rate decays to the end of it.
@@ -85,7 +69,7 @@ def main() -> None:
     axes.set_title(f"{data.resolve().name} frames; the mean and each of {args.seeds} seeds")
     axes.grid(alpha=0.3)
     axes.legend()
-    plots.save(figure, args.output)
+    figures.save(figure, args.output)
 
 
 if __name__ == "__main__":

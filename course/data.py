@@ -1,17 +1,20 @@
-"""python -m course data: a term's data set, with a test split that its seed does not give away."""
+"""python -m course data: a term's data set, generated from a secret or converted from your own."""
 
 import argparse
-import json
+import hashlib
 import re
 import secrets
 from pathlib import Path
 
-from upconv.cli import UserError
+from course.convert import convert
+from upconv.data.info import DatasetInfo, write_info
+from upconv.data.layouts import DataOptions
+from upconv.errors import UserError
 from upconv.files import atomic_folder
+from upconv.game import SPLIT_SIZES
 from upconv.game.generate import write_splits
 
-SECRET_FILE, MANIFEST = "test-secret.txt", "dataset.json"
-DATA_FORMAT = 1
+SECRET_FILE = "test-secret.txt"
 MAX_FRAMES = 100_000
 
 
@@ -22,18 +25,28 @@ def read_secret(path: Path) -> str:
     return secret
 
 
-def main(args: argparse.Namespace) -> None:
-    sizes = {"train": args.train, "valid": args.valid, "test": args.test}
+def generate(args: argparse.Namespace) -> None:
+    sizes = {split: getattr(args, split) or size for split, size in SPLIT_SIZES.items()}
     if max(sizes.values()) > MAX_FRAMES:
         raise UserError(f"A split can have at most {MAX_FRAMES:,} frames.")
-    seed = secrets.token_hex(4) if args.seed is None else args.seed
     secret = read_secret(args.secret) if args.secret else secrets.token_hex(32)
+    # Students have the generator. From a seed that they could guess, they could draw more frames.
+    seed = hashlib.sha256(f"{secret} {args.seed or ''}".encode(errors="replace")).hexdigest()
     with atomic_folder(args.folder) as draft:
-        write_splits(draft, seed, sizes, secret, args.jobs)
-        manifest = {"format": DATA_FORMAT, "seed": seed, "frames": sizes}
-        (draft / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
+        write_splits(draft, seed, sizes, args.jobs)
+        write_info(draft, DatasetInfo(frames=sizes, seed=args.seed))
         (draft / SECRET_FILE).touch(mode=0o600)
         (draft / SECRET_FILE).write_text(secret + "\n")
-    frames = ", ".join(f"{size} {split}" for split, size in sizes.items())
-    print(f"Wrote {args.folder}: {frames} frames from the seed {seed!r}.")
+    print(f"Wrote {args.folder}: {', '.join(f'{n} {split}' for split, n in sizes.items())} frames.")
     print(f"Keep test/ and {SECRET_FILE} to yourself. python -m course handout leaves both out.")
+
+
+def main(args: argparse.Namespace) -> None:
+    names = "seed secret jobs" if args.source else "size classes void images masks"
+    if given := [f"--{name}" for name in names.split() if getattr(args, name) is not None]:
+        raise UserError(f"{given[0]} {'does not go with' if args.source else 'needs'} --from.")
+    if args.source:
+        limits = {split: getattr(args, split) for split in SPLIT_SIZES}
+        convert(args.source, args.folder, DataOptions.from_arguments(args), args.size, limits)
+    else:
+        generate(args)

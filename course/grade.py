@@ -1,102 +1,177 @@
-"""python -m course grade: official grading of a whole class."""
+"""python -m course grade: official grading of a whole class, from the download to the import."""
 
 import argparse
-import hashlib
 import re
-import tempfile
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import psutil
 
-from course import canvas
+from course import findings
+from course.adjustments import read_adjustments
 from course.batch import GRADER_ERROR, Batch
-from course.overview import overview_page
-from course.roster import Student, read_roster
-from course.sheets import NOT_SUBMITTED, Row, write_grades
+from course.ledger import Ledger
+from course.overview import decisions, give_aliases, leaderboard_page, overview_page
+from course.platforms import read_gradebook
+from course.platforms.base import Gradebook, Person, Platform
+from course.platforms.canvas import new_gradebook
+from course.policy import NOT_SUBMITTED, Grade, decide
+from course.returning import grades_csv, write_feedback_zip, write_import
+from course.roster import Student, enrol, read_roster
+from grader.evidence import Evidence
 from grader.official import hidden_split, official_launcher
 from grader.page import html_report
+from grader.retrain import MEMORY_MB
 from grader.rubric import Rubric, load_rubric
-from grader.scoring import judge
-from upconv.cli import UserError
-from upconv.dataset import Split, find_data
-from upconv.files import write_text
+from grader.scoring import Result, judge, with_retraining
+from upconv.cli import find_data
+from upconv.data.dataset import Split, open_split
+from upconv.errors import UserError
+from upconv.files import scratch_folder, short_hash
 from upconv.machine import core_count
 
 
 def page_name(student: Student) -> str:
     """A file name that is safe everywhere, and that no other student has."""
-    unique = student.id or hashlib.sha256(ascii(student.file).encode()).hexdigest()[:6]
+    unique = student.id if re.fullmatch("[a-z0-9]+", student.id) else short_hash(student.key)[:6]
     name = re.sub(r"\W+", "-", f"{student.name[:40]}-{unique}").strip("-")
     return f"feedback/{name}.html"
 
 
-def grade_students(
-    students: list[Student], data: Path, rubric: Rubric, args: argparse.Namespace, scratch: Path
-) -> Iterator[Row]:
-    """Writes each student's feedback page on the way."""
-    yield from (Row(student, NOT_SUBMITTED) for student in students if student.path is None)
-    by_path = {student.path: student for student in students if student.path is not None}
-    valid = Split(data, "valid")
-    batch = Batch(valid, hidden_split(data, rubric), rubric.limits, args.output / "evidence")
-    args.output.mkdir(parents=True, exist_ok=True)
-    private = [args.submissions, args.output, scratch]
-    # As many at a time as fit, even if each takes all the memory that it may.
-    fitting = int(psutil.virtual_memory().total / 2**20 / (rubric.limits.memory_mb + 1000))
-    jobs = args.jobs or max(min(core_count(), fitting), 1)
-    make_launcher = partial(official_launcher, data, private, args.trust)
-    for path, evidence in batch.run(list(by_path), make_launcher, jobs):
-        student = by_path[path]
-        if evidence.status == GRADER_ERROR:
-            yield Row(student, evidence.status, evidence.message)
-            continue
-        result = judge(evidence, rubric, data.resolve().name, official=True)
-        page = page_name(student)
-        write_text(args.output / page, html_report(result, valid, f"Feedback for {student.name}"))
-        if evidence.test_failure:
-            note = f"{student.note}; on test: {evidence.test_failure}".lstrip("; ")
-            student = replace(student, note=note)
-        measured = (result.miou(), result.miou("test"), result.parameters, evidence.weights_hash)
-        yield Row(student, result.status, result.message, result.score, *measured, page)
-    print(f"Ran {batch.ran} of {len(by_path)} submissions; the others were unchanged.")
+def _read_class(
+    args: argparse.Namespace, rubric: Rubric, scratch: Path
+) -> tuple[Platform, Gradebook | None, list[Student]]:
+    exporter, gradebook = None, None
+    if args.gradebook:
+        exporter, gradebook = read_gradebook(args.gradebook, args.assignment, args.points)
+    platform, students = read_roster(
+        args.submissions, scratch, rubric.limits, args.naming, gradebook
+    )
+    named = sum(student.on_platform for student in students)
+    counts = [f"{platform.name} for {named}"] * bool(named)
+    counts += [f"one file or folder each for {len(students) - named}"] * (named < len(students))
+    print(f"Naming: {', and '.join(counts)} students. To change that, give --naming.", flush=True)
+    if exporter and gradebook:
+        if platform.name not in (exporter.name, Platform.name):
+            raise UserError(f"{args.gradebook} is from {exporter.name}, and the download is not.")
+        return exporter, gradebook, enrol(students, exporter, gradebook)
+    if platform.name == "canvas":
+        for student in students:
+            if student.on_platform and student.name != "anon":
+                student.person = Person(student.name, student.id, {})
+        if people := [student.person for student in students if student.person]:
+            gradebook = new_gradebook(people, args.assignment, args.points, rubric.score.points)
+    return platform, gradebook, students
+
+
+def _results(
+    students: Sequence[Student], batch: Batch, data: str, retraining: bool
+) -> dict[Path, Result]:
+    """Every attempt is scored, so that choosing another one needs no new run."""
+    paths = list(dict.fromkeys(attempt.path for s in students for attempt in s.attempts))
+    judged = partial(judge, rubric=batch.rubric, info=batch.valid.info, data=data, official=True)
+    results = {path: judged(evidence) for path, evidence in batch.score(paths).items()}
+    for path, evidence in batch.retrain(paths).items() if retraining else ():
+        if evidence.status == GRADER_ERROR and batch.rubric.retrain.counts:
+            results[path] = judged(evidence)  # the score depends on it, so there is none yet
+        else:
+            results[path] = with_retraining(results[path], judged(evidence))
+    return results
+
+
+def _write_page(grade: Grade, batch: Batch, valid: Split, data: str, ledger: Ledger) -> None:
+    nothing = Evidence(NOT_SUBMITTED, "Nothing was handed in.")
+    result = grade.result or judge(nothing, batch.rubric, valid.info, data)
+    grade.page, title = page_name(grade.student), f"Feedback for {grade.student.name}"
+    account = [("Leaderboard alias", grade.alias)] * bool(result.retrained) + grade.account
+    again = result.retrained and result.retrained.evidence
+    inputs = batch.setting, batch.rubric, result.evidence, again, account, title, data
+    ledger.write_page(grade.page, inputs, partial(html_report, result, valid, title, account))
+
+
+def _changes(grades: Sequence[Grade], ledger: Ledger) -> list[str]:
+    """Whose score differs from the last run's, and which steps of their account do."""
+    before, lines = ledger.record.accounts, []
+    now = ledger.record.accounts = {grade.student.key: dict(grade.account) for grade in grades}
+    for grade in grades if before else ():
+        old, new = before.get(grade.student.key, {}), now[grade.student.key]
+        steps = {
+            label: f"{old.get(label, 'none')} -> {new.get(label, 'none')}"
+            for label in new | old
+            if old.get(label) != new.get(label)
+        }
+        if final := steps.pop("Final score", None):
+            why = "; ".join(f"{label}: {step}" for label, step in steps.items())
+            lines.append(f"Changed: {grade.student.label}, {final} ({why if old else 'new'}).")
+    return lines
 
 
 def main(args: argparse.Namespace) -> int:
     if args.output.resolve().is_relative_to(args.submissions.resolve()):
         raise UserError(f"{args.output} lies among the submissions. Give -o a folder beside them.")
-    rubric, data = load_rubric(args.rubric), find_data(args.data)
-    gradebook = canvas.read_gradebook(args.gradebook, args.assignment) if args.gradebook else None
-    with tempfile.TemporaryDirectory(prefix="upconv-class-") as scratch:
-        students = read_roster(args.submissions, Path(scratch))
-        if gradebook:
-            students = canvas.enrol(students, gradebook)
-        rows = list(grade_students(students, data, rubric, args, Path(scratch)))
-    rows.sort(key=lambda row: (row.student.name.casefold(), row.student.id, row.student.file))
+    rubric, data, ledger = load_rubric(args.rubric), find_data(args.data), Ledger(args.output)
+    valid, name, store = open_split(data, "valid"), data.resolve().name, args.output / "evidence"
+    retraining = args.retrain or rubric.retrain.counts
+    if not args.adjustments and Path(ledger.record.adjustments).is_file():  # decisions last
+        args.adjustments = Path(ledger.record.adjustments)
+        print(f"Using the last run's adjustments, {args.adjustments}.")
+    with scratch_folder() as scratch:
+        platform, gradebook, students = _read_class(args, rubric, scratch)
+        adjustments = read_adjustments(args.adjustments, students)
+        earlier = dict(findings.earlier_work(args.earlier or (), rubric.limits))
+        args.output.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # As many at a time as fit, even if each takes all the memory that it may.
+        each = max(rubric.limits.memory_mb, MEMORY_MB * retraining) + 500
+        jobs = args.jobs or max(
+            min(core_count(), int(psutil.virtual_memory().total / 2**20 / each)), 1
+        )
+        launcher = partial(
+            official_launcher, data, [args.submissions, args.output, scratch], args.trust
+        )
+        batch = Batch(valid, hidden_split(data, rubric), rubric, store, launcher, jobs)
+        grades = decide(
+            students, _results(students, batch, name, retraining), adjustments, rubric.late
+        )
 
-    output, name = args.output, data.resolve().name
-    for page in set(output.glob("feedback/*.html")) - {output / row.page for row in rows}:
-        page.unlink()  # under an earlier name, it would show an earlier score
-    write_grades(output / "grades.csv", rows, name)
-    write_text(output / "overview.html", overview_page(rows, rubric, name))
-    good = sum(row.status == "ok" for row in rows)
-    size = f"{len(rows)} student{'s' * (len(rows) != 1)}"
-    print(f"{size} on {data}: {good} graded normally, {len(rows) - good} not.")
-    print(f"Wrote grades.csv, overview.html and feedback/ in {output}.")
-    points = rubric.score.points
-    for remark in canvas.write_import(
-        output / "canvas.csv", rows, points, gradebook, args.assignment
-    ):
-        print(remark)
-    for label, names in (
-        ("Not submitted", [r.student.name for r in rows if r.status == NOT_SUBMITTED]),
-        ("Not in the gradebook", [r.student.file for r in rows if "gradebook" in r.student.note]),
-        (
-            "No score yet; see grades.csv",
-            [r.student.name for r in rows if r.status == GRADER_ERROR],
-        ),
-    ):
-        if names:
-            print(f"{label} ({len(names)}): {'; '.join(names)}")
-    return 2 if any(row.status == GRADER_ERROR for row in rows) else 0
+    remarks = []
+    try:
+        give_aliases(grades, ledger.record.salt)
+        for grade in grades:
+            if grade.score is not None:
+                _write_page(grade, batch, valid, name, ledger)
+        if gradebook:
+            remarks += write_import(grades, rubric.score.points, platform, gradebook, ledger)
+        if platform.name != Platform.name and not args.gradebook:
+            remarks.append(
+                "To fill in your assignment on the platform, give its export as --gradebook."
+            )
+        remarks += write_feedback_zip(grades, platform, ledger)
+        ledger.write("grades.csv", grades_csv(grades, name, retraining))
+        copies = findings.similar_code(grades, earlier, store)
+        ledger.write("overview.html", overview_page(grades, copies, rubric, name))
+        if retraining:
+            ledger.write("leaderboard.html", leaderboard_page(grades, rubric))
+        ledger.remove_outdated()
+        remarks += _changes(grades, ledger)
+        ledger.record.adjustments = str(args.adjustments.resolve()) if args.adjustments else ""
+    finally:
+        ledger.save()
+
+    good, size = (
+        sum(g.status == "ok" for g in grades),
+        f"{len(grades)} student{'s' * (len(grades) != 1)}",
+    )
+    print(f"{size} on {data}: {good} graded normally, {len(grades) - good} not.")
+    pages = "overview.html, leaderboard.html" if retraining else "overview.html"
+    print(
+        f"Wrote grades.csv, {pages} and feedback/ in {args.output}.",
+        *remarks,
+        *ledger.remarks,
+        sep="\n",
+    )
+    if absent := [grade.student.name for grade in grades if grade.status == NOT_SUBMITTED]:
+        print(f"Not submitted ({len(absent)}): {'; '.join(absent)}")
+    for grade, text in decisions(grades):
+        print(f"Needs a decision: {grade.student.label}: {text}")
+    return 2 if any(grade.status == GRADER_ERROR for grade in grades) else 0

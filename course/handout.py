@@ -1,12 +1,16 @@
-"""python -m course handout: what students get, built from a list of what may go in."""
+"""python -m course handout: what students get."""
 
 import argparse
 import hashlib
-import re
+import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 from course.data import SECRET_FILE, read_secret
 from course.markers import split_source
+from course.new import with_classes
 from course.packing import (
     KIT,
     TEMPLATES,
@@ -14,117 +18,118 @@ from course.packing import (
     content,
     data_files,
     grader_files,
+    homework_files,
     write_folder,
     write_zip,
 )
-from grader.rubric import Rubric, load_rubric
-from upconv.cli import UserError
-from upconv.dataset import BUILTIN, IMAGE_END, Split, find_data
-from upconv.files import require_free
+from course.text import assignment_files
+from grader.manifest import MANIFEST, manifest_of
+from grader.rubric import load_rubric
+from upconv.cli import BUILTIN, find_data
+from upconv.data.dataset import IMAGE_END, open_split
+from upconv.data.info import INFO_FILE
+from upconv.errors import UserError
+from upconv.files import require_free, scratch_folder
+from upconv.settings import read_text
 
-HOMEWORK = ("__init__.py", "models.py", "train.py", "test.py", "utils.py", "bundle.py")
-WITH_ANSWERS = ("models.py", "train.py")
-SUFFIXES = (".py", ".md", ".txt", ".toml", ".html", ".ipynb", ".png", ".svg")
+WITH_ANSWERS = ("homework/models.py", "homework/train.py")
+TEXTS = tuple(".py .md .txt .toml .json .yaml .yml .csv .tex .html .ipynb .svg".split())
+PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".pdf", ".docx")
 TELLING = 30  # a shorter line, such as `return x`, gives nothing away
 
 
-def describe(rubric: Rubric) -> str:
-    """The rubric as the assignment text states it."""
-    scale, rules, limits = rubric.score, rubric.rules, rubric.limits
-    lines = [
-        "| mean IoU | points |",
-        "|---|---|",
-        f"| {scale.zero_iou:g}% or less | 0 |",
-        f"| {scale.zero_iou:g}% to {scale.full_iou:g}% | rising evenly |",
-        f"| {scale.full_iou:g}% or more | {scale.points:g} |",
-        *(
-            f"| {t.iou:g}% or more | {t.points:g} more, as extra credit |"
-            for t in scale.extra_credit
-        ),
-        "",
-        f"The validation frames give {1 - scale.test_weight:.0%} of your grade, and hidden test "
-        f"frames give {scale.test_weight:.0%}.",
-        "A model that breaks one of these rules scores 0:",
-        "",
-        f"- It has at most {rules.max_parameters:,} parameters. Buffers and unused layers count.",
-    ]
-    for applies, rule in (
-        (
-            rules.fully_convolutional,
-            "It is fully convolutional: no attention, no flattened frames.",
-        ),
-        (rules.up_convolution, "An up-convolution lies on the path to its output."),
-        (rules.skip_connections, "It has a skip connection."),
-    ):
-        lines += [f"- {rule}"] * applies
-    lines += [
-        f"- On a CPU it takes at most {limits.seconds:g} s for all frames, "
-        f"{limits.stall_seconds:g} s to load or for any two, and {limits.memory_mb:,g} MB.",
-        f"- It prints at most {limits.output_mb:g} MB, and unpacks to at most "
-        f"{limits.size_mb:g} MB in {limits.files:,} files.",
-    ]
-    return "\n".join(lines)
-
-
-def assignment_text(rubric: Rubric) -> str:
-    text = (KIT / "docs" / "assignment.md").read_text(encoding="utf-8")
-    section = re.compile("(?<=<!-- rubric -->\n).*(?=\n<!-- end of rubric -->)", re.DOTALL)
-    text, found = section.subn(describe(rubric), text)
-    if not found:
-        raise UserError("docs/assignment.md has lost its <!-- rubric --> lines. Put them back.")
-    return text
+def starter_files() -> tuple[dict[str, str | Path], list[str]]:
+    """The homework as students get it, and the lines that were taken out."""
+    files: dict[str, str | Path] = {}
+    answers = []
+    for name, path in homework_files().items():
+        files[name], hidden = path, list[str]()
+        if name.endswith(TEXTS):
+            files[name], hidden = split_source(read_text(path), str(path))
+        if name in WITH_ANSWERS and not hidden:
+            raise UserError(f"{path} has no solution markers, so all of it would go out.")
+        answers += hidden
+    return files, answers
 
 
 def check_for_leaks(files: Files, answers: list[str], data: Path) -> None:
     """A second line of defence, which looks at the result and not at how it was made."""
     telling = {line.strip() for line in answers if len(line.strip()) >= TELLING}
+    telling = {line for line in telling if not line.startswith(("import ", "from "))}
     if (data / SECRET_FILE).exists():
         telling.add(read_secret(data / SECRET_FILE))
     test_frames = {
         hashlib.sha256(path.read_bytes()).digest(): path for path in data.glob(f"test/*{IMAGE_END}")
     }
     for name, source in files.items():
-        if not name.endswith(SUFFIXES):
-            raise UserError(f"{name} is not a kind of file that belongs in a handout.")
-        if name.endswith(".png"):
+        if name.lower().endswith(PICTURES):
             if twin := test_frames.get(hashlib.sha256(content(source)).digest()):
-                raise UserError(f"{source} is the test frame {twin}. Remove one of the two.")
-            continue
-        text = content(source).decode()
-        for line in sorted(telling):
-            if line in text:
-                raise UserError(f"{name} would give away {line!r}. Remove it there.")
+                raise UserError(f"{source!s} is the test frame {twin}. Remove one of the two.")
+        elif not name.endswith(TEXTS):
+            raise UserError(
+                f"{name} is not a kind of file that belongs in a handout. Move it away."
+            )
+        elif leaks := [line for line in telling if line.encode() in content(source)]:
+            raise UserError(f"{name} would give away {min(leaks)!r}. Remove it there.")
+
+
+def prove_starter(files: Files, data: Path) -> None:
+    """Train and grade it on a few frames, as a student would, with nothing but the handout."""
+    few = data_files(*(open_split(data, name).subsample(4) for name in ("train", "valid")))
+    code = {name: source for name, source in files.items() if not name.startswith("data/")}
+    settings = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    with scratch_folder() as folder:
+        write_folder(code | few, trial := folder / "trial")
+        for command in ("homework.train -i 2 --device cpu", "grader homework --json result.json"):
+            done = subprocess.run(
+                [sys.executable, "-X", "utf8", "-m", *command.split()],
+                cwd=trial,
+                env=settings,
+                capture_output=True,
+                encoding="utf-8",
+            )
+            # A rule that the starter breaks is the student's work. Any other failure is not.
+            result = trial / "result.json"
+            if done.returncode and not (
+                result.exists() and json.loads(result.read_bytes())["miou"]
+            ):
+                output = (done.stdout + done.stderr)[-1500:].replace(f"{trial}{os.sep}", "")
+                raise UserError(
+                    f"The starter code does not run: python -m {command} failed. Fix the code "
+                    f"outside the solution markers.\n{output}"
+                )
 
 
 def main(args: argparse.Namespace) -> None:
     require_free(args.target)
     rubric, data = load_rubric(args.rubric), find_data(args.data)
-    files: Files = {
-        "README.md": assignment_text(rubric),
-        "img/task.png": KIT / "docs" / "img" / "task.png",
-        "img/network.svg": KIT / "docs" / "img" / "network.svg",
+    (starter, answers), train = starter_files(), open_split(data, "train")
+    starter["homework/models.py"] = with_classes(
+        str(starter["homework/models.py"]), train.info.classes
+    )
+    files: Files = grader_files(rubric)
+    fixed = dict(files)
+    if data != BUILTIN:  # which students generate from its seed
+        hidden = open_split(data, "test") if (data / "test").is_dir() else None
+        files |= data_files(train, open_split(data, "valid"), hidden=hidden)
+        fixed[f"data/{INFO_FILE}"] = files[f"data/{INFO_FILE}"]
+    files |= {
+        MANIFEST: manifest_of({name: content(source) for name, source in fixed.items()}),
         "colab.ipynb": TEMPLATES / "colab.ipynb",
         "bundle.py": KIT / "bundle.py",
         "data/README.md": KIT / "data" / "README.md",
-        **grader_files(rubric),
+        **assignment_files(data, rubric),
+        **starter,
     }
-    homework = Path("homework") if Path("homework").is_dir() else KIT / "homework"
-    answers = []
-    for name in HOMEWORK:
-        source = (homework / name).read_text(encoding="utf-8-sig")
-        files[f"homework/{name}"], hidden = split_source(source, str(homework / name))
-        if name in WITH_ANSWERS and not hidden:
-            raise UserError(
-                f"{homework / name} has no solution markers, so all of it would go out."
-            )
-        answers += hidden
-    if data != BUILTIN:  # which students generate from its seed
-        files |= data_files(Split(data, "train"), Split(data, "valid"))
     check_for_leaks(files, answers, data)
+    prove_starter(files, data)
 
     if args.target.suffix.lower() == ".zip":
         write_zip({f"{args.target.stem}/{name}": file for name, file in files.items()}, args.target)
     else:
         write_folder(files, args.target)
-    print(f"Wrote {args.target}, with train/ and valid/ of {data}.")
+    print(
+        f"Wrote {args.target}, with train/ and valid/ of {data}. Its starter trains and is graded."
+    )
+    print(f"It has {', '.join(sorted(starter))}.")
     print("It has no solution, but the Upconv repository does, and students may find it there.")

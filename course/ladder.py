@@ -1,38 +1,18 @@
-"""Five recipes, each adding one of the assignment's ideas to the one before."""
+"""Six recipes: two shortcuts, and four that each add one of the assignment's ideas."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from upconv.contract import CLASSES, ENEMY, OBJECT, PLAYER, POWER_UP
-from upconv.crops import Cropper
-from upconv.frames import Frames
-from upconv.losses import Losses, class_weights, start_from_shares
-from upconv.optim import scale_learning_rates, warm_up_then_decay
-from upconv.tensors import to_input, to_target, trim
+from upconv.data import VOID, Cropper, Frames
+from upconv.training.run import Budget, Run, fit
+from upconv.training.tensors import has_fast_bfloat16, to_device, to_input, to_target, trim
 
-# 70% of the crops lie over a rare class, and a fifth of those over a power-up.
-RARE_CROPS = {ENEMY: 0.56 / 3, OBJECT: 0.56 / 3, PLAYER: 0.56 / 3, POWER_UP: 0.14}
-
-
-@dataclass(frozen=True)
-class Rung:
-    name: str
-    colour_only: bool = False
-    skips: bool = True
-    weight_power: float = 0
-    rare: bool = False  # rare-class crops, the soft IoU loss, and biases from the class shares
-
-
-RUNGS = (
-    Rung("colour only, plain loss", colour_only=True),
-    Rung("network, plain loss"),
-    Rung("no skips, class weights", skips=False, weight_power=0.5),
-    Rung("skips, class weights", weight_power=0.5),
-    Rung("skips, IoU loss, rare crops", weight_power=0.25, rare=True),
-)
+RARE, RARE_CROPS = 0.1, 0.7  # classes below this frequency share this part of the crops
 
 
 def _normed(layer: nn.Conv2d | nn.ConvTranspose2d) -> nn.Sequential:
@@ -43,10 +23,20 @@ def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
     return _normed(nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False))
 
 
+class TwoLayers(nn.Module):
+    def __init__(self, kernel: int, stride: int, width: int, classes: int) -> None:
+        super().__init__()
+        self.down = nn.Conv2d(3, width, kernel, stride, kernel // 2)
+        self.classify = nn.ConvTranspose2d(width, classes, stride, stride)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return trim(self.classify(self.down(x).relu_()), x.shape[2], x.shape[3])
+
+
 class LadderNetwork(nn.Module):
     """Widths 16, 32 and 48 at a half, a quarter and an eighth of the size: 69,462 parameters."""
 
-    def __init__(self, skips: bool) -> None:
+    def __init__(self, skips: bool, classes: int) -> None:
         super().__init__()
         self.skips = skips
         self.down = nn.ModuleList(
@@ -57,7 +47,7 @@ class LadderNetwork(nn.Module):
             for inputs, outputs in ((48, 32), (32, 16))
         )
         self.blend = nn.ModuleList([_conv(32, 32), _conv(16, 16)])
-        self.classify = nn.ConvTranspose2d(16, len(CLASSES), 2, 2)
+        self.classify = nn.ConvTranspose2d(16, classes, 2, 2)
 
     def forward(self, x: Tensor) -> Tensor:
         earlier = []
@@ -69,35 +59,71 @@ class LadderNetwork(nn.Module):
             x = trim(up(x), skip.shape[2], skip.shape[3])
             x = blend(x + skip if self.skips else x)
         height, width = earlier.pop().shape[2:]
-        logits: Tensor = self.classify(x)
-        return trim(logits, height, width)
+        return trim(self.classify(x), height, width)
 
 
-def _colour_network() -> nn.Module:
-    layers = [nn.Conv2d(3, 16, 1), nn.ReLU(True), nn.Conv2d(16, 16, 1), nn.ReLU(True)]
-    return nn.Sequential(*layers, nn.Conv2d(16, len(CLASSES), 1))
+@dataclass(frozen=True)
+class Rung:
+    name: str
+    network: Callable[[int], nn.Module]  # from the number of classes
+    steps: int = 3000
+    weight_power: float = 0  # the class weights are frequency ** -weight_power
+    iou_loss: bool = False
+    rare_crops: bool = False
+
+
+SHORTCUTS = (
+    Rung("two layers, IoU loss", partial(TwoLayers, 3, 2, 64), 4000, 0, True),
+    Rung("two wide layers, rare crops", partial(TwoLayers, 9, 4, 128), 4000, 0, True, True),
+)
+LESSONS = (
+    Rung("network, plain loss", partial(LadderNetwork, True)),
+    Rung("no skips, class weights", partial(LadderNetwork, False), weight_power=0.5),
+    Rung("skips, class weights", partial(LadderNetwork, True), weight_power=0.5),
+    Rung("skips, IoU loss, rare crops", partial(LadderNetwork, True), 3000, 0.25, True, True),
+)
+RUNGS = SHORTCUTS + LESSONS
+
+
+def rare_chances(frames: Frames) -> dict[int, float]:
+    rare = [i for i, frequency in enumerate(frames.class_frequencies) if 0 < frequency < RARE]
+    return {class_id: RARE_CROPS / len(rare) for class_id in rare}
+
+
+def rung_loss(rung: Rung, frames: Frames, logits: Tensor, labels: Tensor) -> Tensor:
+    """The toolbox, which students get, has no such loss: writing it is their exercise."""
+    logits, frequencies = logits.contiguous().float(), frames.class_frequencies.clip(min=1e-7)
+    weights = torch.tensor(frequencies**-rung.weight_power).to(logits)
+    loss = F.cross_entropy(logits, labels, weights, ignore_index=VOID)
+    if rung.iou_loss:
+        truth = labels[:, None] == torch.arange(len(weights)).to(labels).view(-1, 1, 1)
+        soft = truth.flatten(2).float() @ logits.softmax(1).flatten(2).mT  # [B, true, predicted]
+        both, either = soft.sum(0).diagonal(), soft.sum((0, 1)) + soft.sum((0, 2))
+        loss = loss + 1 - ((both + 1) / (either - both + 1)).mean()
+    return loss
 
 
 def train_rung(
-    rung: Rung, frames: Frames, steps: int, seed: int, device: torch.device
-) -> nn.Module:
+    rung: Rung, frames: Frames, budget: Budget, seed: int, device: torch.device, lr: float = 3e-3
+) -> Run:
+    """AdamW, on 16 flipped crops of 64."""
     torch.manual_seed(seed)
-    rng, cropper = np.random.default_rng(seed), Cropper(frames)
-    model = _colour_network() if rung.colour_only else LadderNetwork(rung.skips)
-    if rung.rare and isinstance(model, LadderNetwork):
-        start_from_shares(model.classify, frames.shares ** (1 - rung.weight_power))
-    model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = torch.optim.AdamW(model.parameters(), 3e-3, fused=True)
-    weights = class_weights(frames.shares, rung.weight_power).to(device)
-    for step in range(steps):
-        scale_learning_rates([optimiser], warm_up_then_decay(step / steps))
-        spots = cropper.spots(rng, 16, RARE_CROPS if rung.rare else {})
-        images, labels = cropper.cut(rng, spots, 64, flip=True)
-        batch = Losses(model(to_input(images, device)), to_target(labels, device))
-        loss = batch.cross_entropy(weights)
-        if rung.rare:
-            loss = loss + batch.iou()
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-    return model
+    info, cropper = frames.info, Cropper(frames)
+    model = rung.network(len(info.classes))
+    if rung.rare_crops and isinstance(model, LadderNetwork):  # start near the class frequencies
+        frequencies = torch.tensor(frames.class_frequencies, dtype=torch.float32)
+        model.classify.bias = nn.Parameter((frequencies ** (1 - rung.weight_power) + 1e-6).log())
+    to_device(model, device)
+    run = Run(model, [torch.optim.AdamW(model.parameters(), lr, fused=True)], budget, seed)
+    chances, bfloat16 = rare_chances(frames) if rung.rare_crops else {}, has_fast_bfloat16(device)
+
+    def next_loss() -> Tensor:
+        images, labels = cropper.crop(
+            run.rng, cropper.random_pixels(run.rng, 16, chances), 64, True
+        )
+        with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
+            logits = model(to_input(images, info.mean, info.std, device))
+        return rung_loss(rung, frames, logits, to_target(labels, device))
+
+    fit(run, next_loss)
+    return run

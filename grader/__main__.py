@@ -2,11 +2,13 @@
 
 import argparse
 import json
+from collections.abc import Iterable
 from contextlib import closing
-from itertools import islice
+from functools import partial
 from pathlib import Path
 
 from upconv import cli
+from upconv.errors import UserError
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -22,48 +24,66 @@ def parse_arguments() -> argparse.Namespace:
     mode.add_argument("--check", action="store_true", help="only check that it loads and runs")
     mode.add_argument("--official", action="store_true", help="confine it, and score test/ too")
     add("--trust", action="store_true", help="with --official: do not confine it")
+    add("--retrain", action="store_true", help="also train it again from its code, and score that")
     return parser.parse_args()
 
 
 def main() -> int:
     args = parse_arguments()
     # Imported here so that --help is instant.
-    from tqdm import tqdm
-
+    from grader.evidence import Evidence
     from grader.feedback import advice
     from grader.launch import Launcher
     from grader.measure import BATCH, measure
     from grader.official import hidden_split, official_launcher
-    from grader.report import text_report
+    from grader.rehearsal import rehearsed
+    from grader.report import failure_text, text_report
+    from grader.retrain import retrain, training_data
     from grader.rubric import load_rubric
-    from grader.scoring import judge
-    from upconv.dataset import Split, find_data
+    from grader.scoring import judge, with_retraining
+    from upconv.data.cache import stream_frames
+    from upconv.data.dataset import Frame, Split, open_split
     from upconv.files import write_text
-    from upconv.frames import stream_frames
 
     if not args.path.exists():
-        raise cli.UserError(
+        raise UserError(
             f"There is no folder or zip {args.path}. To start one, run python -m homework.train."
         )
-    rubric, data = load_rubric(args.rubric), find_data(args.data)
-    valid = Split(data, "valid")
+    rubric, data = load_rubric(args.rubric), cli.find_data(args.data)
+    valid = open_split(data, "valid")
+    valid = valid.subsample(BATCH) if args.check else valid
     test = hidden_split(data, rubric) if args.official else None
+    title = f"{data} ({len(valid)} validation frames)"
+
+    def read(split: Split) -> Iterable[Frame]:
+        # An official score rests on the files themselves, and not on a cache in the current folder.
+        frames = split if args.official else stream_frames(split)
+        return cli.progress_bar(frames, "Grading", len(split), unit="frame")
+
+    def retrained(launcher: Launcher) -> Evidence:
+        print(f"Training it again for {rubric.retrain.seconds:g} s of CPU time.", flush=True)
+        with training_data(data) as prepared:
+            score = partial(measure, valid=valid, test=test, limits=rubric.limits, read=read)
+            return retrain(args.path, prepared, rubric, launcher, partial(score, launcher=launcher))
+
     launcher = official_launcher(data, [args.path], args.trust) if args.official else Launcher()
-    count = min(BATCH, len(valid)) if args.check else len(valid)
-    # An official score rests on the files themselves, and not on a cache in the current folder.
-    frames = iter(valid) if args.official or args.check else stream_frames(valid)
-    bar = tqdm(islice(frames, count), "Grading", count, unit="frame", leave=False, disable=None)
-    with closing(launcher), bar:
-        evidence = measure(args.path, bar, test, rubric.limits, launcher)
-    result = judge(evidence, rubric, f"{data} ({count} validation frames)", args.official)
+    with closing(launcher):
+        evidence = measure(args.path, valid, test, rubric.limits, launcher, read)
+        result = judge(evidence, rubric, valid.info, title, args.official)
+        if args.retrain or (args.official and rubric.retrain.counts):
+            again = retrained(launcher) if args.official else rehearsed(retrained)
+            result = with_retraining(result, judge(again, rubric, valid.info, title, args.official))
 
     if args.verbose and evidence.output:
         print(f"The model printed:\n{evidence.output}\n")
     if args.check:
-        failure = f"FAILED ({result.status}): {result.message}\n{evidence.traceback}".strip()
-        print("It loads, runs and keeps the rules." if result.status == "ok" else failure)
+        print(
+            "It loads, runs and keeps the rules." if result.status == "ok" else failure_text(result)
+        )
     else:
         print(text_report(result))
+        if args.official:
+            print(*(f"For the instructor: {flag}\n" for flag in result.flags), sep="", end="")
         if args.json:
             content = {**result.as_json(), "feedback": advice(result)}
             write_text(args.json, json.dumps(content, indent=2, allow_nan=False) + "\n")

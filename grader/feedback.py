@@ -1,13 +1,23 @@
 """What a student should try next, drawn from the validation frames and the forward pass."""
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 
 from grader.evidence import Facts
 from grader.rubric import Scale, Tier
 from grader.scoring import Result, broken_rules
+from grader.source import techniques
 from upconv.metrics import Confusion
+
+STALE = (
+    "models.py has changed since these weights were trained, so they may not fit it any more. "
+    "Train again with python -m homework.train."
+)
+WEIGHTS = "weight the classes (weighted_cross_entropy in losses.py)"
+CROPS = "place some crops over rare classes (crop_chances in train.py)"
+IOU_LOSS = "add a soft IoU loss (soft_iou_loss in losses.py)"
 
 
 def next_goal(miou: float, scale: Scale) -> str:
@@ -27,51 +37,65 @@ def weakest_classes(confusion: Confusion) -> list[str]:
         others = np.arange(len(names)) != weak
         missed, invented = counts[weak] * others, counts[:, weak] * others
         if missed.sum() >= invented.sum():
-            share, other = missed.max() / counts[weak].sum(), names[missed.argmax()]
-            cause = f"{share:.0%} of it is taken for {other}"
+            fraction, other = missed.max() / counts[weak].sum(), names[missed.argmax()]
+            cause = f"{fraction:.0%} of it is predicted as {other}"
         else:
-            share, other = invented.max() / counts[:, weak].sum(), names[invented.argmax()]
-            cause = f"{share:.0%} of what you call {names[weak]} is really {other}"
+            fraction, other = invented.max() / counts[:, weak].sum(), names[invented.argmax()]
+            cause = f"{fraction:.0%} of what you call {names[weak]} is really {other}"
         lines.append(f"Weak class: {names[weak]} ({confusion.iou[weak]:.1%}); {cause}.")
     return lines
 
 
-def hints(confusion: Confusion, facts: Facts) -> list[str]:
-    """The most useful one first."""
-    counts, found = confusion.counts, []
-    true, predicted = counts.sum(1), counts.sum(0)
-    names = np.array(confusion.names)
-    ignored = names[(true > 0) & (predicted <= 0.02 * true)]
-    overdone = names[(true > 0) & (predicted > 3 * true)]
-    if confusion.accuracy < 0.75 * true.max() / true.sum():
+def network_mistakes(facts: Facts) -> list[str]:
+    """These show before training too."""
+    found = []
+    if facts.plain_list:
         found.append(
-            "The model does worse than calling every pixel background, as if untrained. Do these "
-            "weights belong to this code? Train again after any change to forward(). If they do, "
-            "train for longer, or with milder class weights."
-        )
-    elif len(ignored) > 1:
-        found.append(
-            f"The model all but never predicts {', '.join(ignored)}. They have too few pixels for "
-            "a plain loss to care: weight the classes (loss_function in train.py)."
-        )
-    elif len(ignored) == 1:
-        found.append(
-            f"The model all but never predicts {ignored[0]}. Few random crops contain it: place "
-            "some crops over it (CHANCES and sample_batch in train.py)."
-        )
-    elif len(overdone):
-        found.append(
-            f"The model predicts {', '.join(overdone)} over three times too often. Try milder "
-            "class weights, or add a soft IoU loss."
+            f"{facts.plain_list} holds layers in a plain list or dict, so they are not trained and "
+            "not saved. Use nn.ModuleList, nn.ModuleDict or nn.Sequential."
         )
     if facts.gives_probabilities:
         found.append("forward() ends in a softmax, and cross-entropy adds another. Return logits.")
-    if not facts.skip_connections:
+    if facts.ends_in_relu:
         found.append(
-            "The network has no skip connection, so fine detail is lost on the way down. After an "
-            "up-convolution, add the earlier feature map of the same size (models.py)."
+            "forward() ends in a ReLU, so no logit can be negative, and a class whose logit is 0 "
+            "gets no gradient. Remove the ReLU after the last layer."
         )
     return found
+
+
+def training_hint(confusion: Confusion, used: Collection[str]) -> str | None:
+    """The most useful thing to change in training, leaving out what is `used` already."""
+    true, predicted = confusion.counts.sum(1), confusion.counts.sum(0)
+    names, total = np.array(confusion.names), true.sum()
+    ignored = (true > 0) & (predicted <= 0.02 * true)
+    overdone = names[(true > 0) & (predicted > 3 * true)]
+    steps = {"weights": WEIGHTS, "crops": CROPS, "iou loss": IOU_LOSS}
+    untried = [step for name, step in steps.items() if name not in used]
+    # A plain loss may give up on rare classes. Giving up on a common one is another matter.
+    if predicted.max() > 0.999 * total and (true[ignored] > 0.1 * total).any():
+        return (
+            f"The model has collapsed to one class: it calls every pixel "
+            f"{names[predicted.argmax()]}. Usually the learning rate is too high. Divide it by 10 "
+            "or more (make_optimisers in train.py)."
+        )
+    if confusion.accuracy < 0.75 * true.max() / total:
+        return (
+            f"The model does worse than calling every pixel {names[true.argmax()]}, as if it was "
+            "not trained. Do these weights belong to this code? If they do, train for longer"
+            + (", or with milder class weights." if "weights" in used else ".")
+        )
+    if ignored.any():
+        step = untried[0] if untried else "train for longer, or with a lower learning rate"
+        return (
+            f"The model almost never predicts {', '.join(names[ignored])}. Few pixels have "
+            f"{'that class' if ignored.sum() == 1 else 'those classes'}, so {step}."
+        )
+    if len(overdone):
+        steps_left = ["use milder class weights"] * ("weights" in used) + untried[::-1]
+        step = " or ".join(steps_left[:2]) or "train for longer"
+        return f"The model predicts {', '.join(overdone)} over three times too often: {step}."
+    return f"Next, {untried[0]}." if untried and confusion.miou < 0.8 else None
 
 
 def advice(result: Result) -> list[str]:
@@ -79,7 +103,15 @@ def advice(result: Result) -> list[str]:
     valid, facts = result.confusions.get("valid"), result.evidence.facts
     if valid is None or facts is None:
         return []
-    lines = [*weakest_classes(valid), *(f"Hint: {hint}" for hint in hints(valid, facts))]
+    hints = [STALE] * result.evidence.stale + network_mistakes(facts)
+    if not hints and (hint := training_hint(valid, techniques(result.evidence.sources))):
+        hints.append(hint)
+    if not (facts.skip_connections or facts.unsure):
+        hints.append(
+            "The network has no skip connection, so fine detail is lost on the way down. After an "
+            "up-convolution, add the earlier feature map of the same size (models.py)."
+        )
+    lines = [*weakest_classes(valid), *(f"Hint: {hint}" for hint in hints)]
     if broken_rules(facts, result.rubric.rules):
         return lines  # more IoU would earn nothing
     return [next_goal(valid.miou, result.rubric.score), *lines]

@@ -11,9 +11,11 @@ import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-from upconv.cli import UserError
+from grader import protocol
+from grader.evidence import MachineFault
+from upconv.errors import UserError
 
 PROJECT = Path(__file__).parents[1]
 TRUST = "If you trust every submission as you trust your own code, add --trust."
@@ -26,13 +28,18 @@ SETTINGS = {
 }
 
 
+class CannotConfine(UserError):
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"Cannot confine submissions here: {reason.rstrip('.')}. {TRUST}")
+
+
 @dataclass(frozen=True)
 class Child:
     pid: int
     requests: IO[bytes]
     replies: IO[bytes]
     output: IO[bytes]
-    stop: Callable[[], int]  # kills it if need be, and returns its exit code
+    stop: Callable[[], tuple[int, int]]  # kills it; gives its exit code and peak memory, or 0
 
 
 def _command(module: str) -> list[str]:
@@ -53,10 +60,13 @@ class Launcher:
 
     secrets: list[str] | None = None
 
-    def __init__(self, threads: int | None = None) -> None:
-        self.threads = threads
+    def __init__(self, threads: int | None = None, rehearsal: bool = False) -> None:
+        self.threads, self.rehearsal = threads, rehearsal
 
-    def start(self) -> Child:
+    def job(self, stage: Path, name: str, **work: Any) -> protocol.Job:
+        return protocol.Job(str(stage), name, self.threads, self.secrets, self.rehearsal, **work)
+
+    def start(self, training: bool = False) -> Child:
         pipe = subprocess.PIPE
         process = subprocess.Popen(
             _command("serve"),
@@ -67,12 +77,12 @@ class Launcher:
             start_new_session=True,
         )
 
-        def stop() -> int:
+        def stop() -> tuple[int, int]:
             if sys.platform != "win32":
                 with contextlib.suppress(OSError):
                     os.killpg(process.pid, signal.SIGKILL)
             process.kill()
-            return process.wait()
+            return process.wait(), 0
 
         assert process.stdin and process.stdout and process.stderr
         return Child(process.pid, process.stdin, process.stdout, process.stderr, stop)
@@ -84,10 +94,12 @@ class Launcher:
 class ConfinedLauncher(Launcher):
     """Forks one confined worker at a time. Use it from one thread, which must outlive it."""
 
-    def __init__(self, secrets: Sequence[Path], threads: int | None = None) -> None:
+    def __init__(
+        self, secrets: Sequence[Path], threads: int | None = None, rehearsal: bool = False
+    ) -> None:
         if sys.platform != "linux":
-            raise UserError(f"Submissions can be confined only on Linux (WSL 2 will do). {TRUST}")
-        super().__init__(threads)
+            raise CannotConfine("that needs Linux, and WSL 2 will do")
+        super().__init__(threads, rehearsal)
         self.secrets = [str(path.resolve()) for path in secrets]
         self.server: subprocess.Popen[bytes] | None = None
 
@@ -107,31 +119,37 @@ class ConfinedLauncher(Launcher):
             if not self.control.recv(16):
                 log.seek(0)
                 reason = log.read().decode(errors="replace").strip().rpartition("\n")[2]
-                raise UserError(f"Cannot confine submissions here: {reason} {TRUST}")
+                raise CannotConfine(reason)
 
-    def _answer(self) -> int:
-        if not (answer := self.control.recv(16)):
-            raise UserError("The grader's helper process was killed. Run the command again.")
-        return int(answer)
+    def _ask(self, word: bytes, pipes: Sequence[int] = ()) -> list[int]:
+        with contextlib.suppress(OSError):
+            socket.send_fds(self.control, [word], pipes)
+            if answer := self.control.recv(64):
+                return [int(number) for number in answer.split()]
+        self.close()  # the next start() begins a new one
+        raise MachineFault("The grader's helper process was killed. Run the command again.")
 
-    def start(self) -> Child:
+    def start(self, training: bool = False) -> Child:
         if self.server is None:
             self._start_server()
         (their_in, requests), (replies, their_out), (output, their_err) = (os.pipe() for _ in "012")
         theirs = [their_in, their_out, their_err]
-        socket.send_fds(self.control, [b"fork"], theirs)
-        for pipe in theirs:
-            os.close(pipe)
-
-        def stop() -> int:
-            self.control.sendall(b"stop")
-            return self._answer()
-
         ours = os.fdopen(requests, "wb"), os.fdopen(replies, "rb"), os.fdopen(output, "rb")
-        return Child(self._answer(), *ours, stop)
+        try:
+            (pid,) = self._ask(b"train" if training else b"score", theirs)
+        finally:
+            for pipe in theirs:
+                os.close(pipe)
+
+        def stop() -> tuple[int, int]:
+            code, peak = self._ask(b"stop")
+            return code, peak
+
+        return Child(pid, *ours, stop)
 
     def close(self) -> None:
         if self.server is not None:
             self.control.close()
             self.server.kill()
             self.server.wait()
+            self.server = None

@@ -2,70 +2,68 @@
 
 import base64
 import contextlib
+import functools
 import io
 import math
-import tempfile
 from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import fields, replace
+from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import ParamSpec, TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 from PIL import Image
 
 from grader import protocol
-from grader.evidence import Evidence, Facts, Failure, printable
-from grader.launch import TRUST, Launcher
+from grader.evidence import Evidence, Failure, MachineFault, printable
+from grader.launch import CannotConfine, Launcher
 from grader.rubric import Limits
+from grader.source import read_sources, same_code
 from grader.submission import stage_submission
-from grader.supervise import Message, Supervisor, bad_reply
-from upconv.cli import UserError
-from upconv.contract import CLASSES
-from upconv.dataset import Frame
-from upconv.images import Pixels
-from upconv.metrics import Confusion
+from grader.supervise import Supervisor, bad_reply
+from upconv.data.dataset import Frame, Split
+from upconv.data.images import Pixels
+from upconv.errors import UserError
+from upconv.files import MODEL_FILE, scratch_folder
+from upconv.viz.worst import WorstFrames
 
 BATCH = 2  # small batches stay in the CPU's cache, and keep memory low
-AHEAD_BYTES = 96 * 2**20  # frames decoded while the worker imports torch
+AHEAD_BYTES = 48 * 2**20  # frames decoded while the worker imports torch
 WORST_FRAMES = 4
+Expected = TypeVar("Expected", bound=protocol.Message)
+Arguments = ParamSpec("Arguments")
+Reader = Callable[[Split], Iterable[Frame]]
 
 
-def _note(message: Message, name: str, /, **kinds: type) -> dict[str, Any]:
-    """The content of the expected note, with exactly these fields of these types."""
-    if name != "failure":
-        _raise_if_failure(message)
-    content = message.get(name) if isinstance(message, dict) else None
-    if not isinstance(content, dict) or {key: type(v) for key, v in content.items()} != kinds:
+def read_note(message: protocol.Message, kind: type[Expected]) -> Expected:
+    """The message, if it is of the expected kind."""
+    if isinstance(message, protocol.Failed):
+        texts = printable(message.message), printable(message.traceback)
+        if message.status == protocol.MISSING_PACKAGE:
+            raise MachineFault(texts[0])
+        if message.status in protocol.WORKER_STATUSES:
+            raise Failure(message.status, *texts)
+    if not isinstance(message, kind):
         raise bad_reply()
-    if any(type(value) is int and not 0 <= value < 2**53 for value in content.values()):
-        raise bad_reply()
-    return {key: printable(v) if isinstance(v, str) else v for key, v in content.items()}
-
-
-def _raise_if_failure(message: Message) -> None:
-    if isinstance(message, dict) and "failure" in message:
-        failure = _note(message, "failure", status=str, message=str, traceback=str)
-        raise Failure(**failure) if failure["status"] in protocol.WORKER_STATUSES else bad_reply()
+    return message
 
 
 class Exam:
     """Sends one split's images to the worker a few batches ahead, and marks its answers."""
 
-    def __init__(self, worker: Supervisor, frames: Iterable[Frame]) -> None:
-        self.worker, self.frames = worker, iter(frames)
-        self.waiting: deque[dict[str, Pixels]] = deque()  # each batch's labels, by frame
-        self.confusion = Confusion()
-        self.worst: list[tuple[int, str, Pixels]] = []
+    def __init__(self, worker: Supervisor, split: Split, read: Reader) -> None:
+        self.worker, self.split, self.frames = worker, split, iter(read(split))
+        self.waiting: deque[list[Pixels]] = deque()  # each batch's labels
+        self.scores = WorstFrames(split.info.classes, len(split), WORST_FRAMES)
 
     def send_ahead(self) -> None:
         while batch := list(islice(self.frames, BATCH)):
             # A lone last frame is repeated: a model that calls squeeze() would lose its batch axis.
             images = [frame.image for frame in (batch * BATCH)[:BATCH]]
-            self.worker.send({"shape": (BATCH, *images[0].shape)})
+            self.worker.send(protocol.Batch((BATCH, *images[0].shape)))
             self.worker.send(pixels := np.stack(images).tobytes())
-            self.waiting.append({frame.name: frame.label for frame in batch})
+            self.waiting.append([frame.label for frame in batch])
             if len(self.waiting) * len(pixels) >= AHEAD_BYTES:
                 return
 
@@ -73,21 +71,18 @@ class Exam:
         while True:
             self.send_ahead()
             if not self.waiting:
-                counts: list[list[int]] = self.confusion.counts.tolist()
+                self.worker.check_limits()
+                counts: list[list[int]] = self.scores.confusion.counts.tolist()
                 return counts
             labels = self.waiting.popleft()
-            shape = (BATCH, *next(iter(labels.values())).shape)
-            _raise_if_failure(reply := self.worker.receive())
-            if not isinstance(reply, bytes) or len(reply) != math.prod(shape):
+            shape = (BATCH, *labels[0].shape)
+            if len(reply := read_note(self.worker.receive(), bytes)) != math.prod(shape):
                 raise bad_reply()
             predictions = np.frombuffer(reply, np.uint8).reshape(shape)
-            if predictions.max() >= len(CLASSES):
+            if predictions.max() >= len(self.split.info.classes):
                 raise bad_reply()
-            for (name, label), prediction in zip(labels.items(), predictions, strict=False):
-                self.confusion.add(label, prediction)
-                wrong = int(np.count_nonzero(label != prediction))
-                self.worst.append((wrong, name, prediction))
-            self.worst = sorted(self.worst, key=lambda entry: -entry[0])[:WORST_FRAMES]
+            for label, prediction in zip(labels, predictions, strict=False):
+                self.scores.add(label, prediction)
 
 
 def _as_png(prediction: Pixels) -> str:
@@ -95,62 +90,73 @@ def _as_png(prediction: Pixels) -> str:
     return base64.b64encode(file.getvalue()).decode()
 
 
-def _await_ready(worker: Supervisor, launcher: Launcher) -> None:
+def await_ready(worker: Supervisor, launcher: Launcher) -> None:
     """No submitted code has run yet, so a fault here is never the student's."""
     try:
-        _note(worker.receive(), "ready")
+        worker.start_clock(read_note(worker.receive(), protocol.Ready))
     except Failure:
         worker.stop()
         reason = worker.output.decode(errors="replace").strip().rpartition("\n")[2]
         if launcher.secrets is not None:
-            raise UserError(f"Cannot confine submissions here: {reason}. {TRUST}") from None
+            raise CannotConfine(reason) from None
         advice = "Run pip install -r requirements.txt."
         raise UserError(f"The grader's worker could not start: {reason}. {advice}") from None
 
 
-@contextlib.contextmanager
-def _stage_folder() -> Iterator[Path]:
-    folder = tempfile.TemporaryDirectory(prefix="upconv-", ignore_cleanup_errors=True)
-    try:
-        yield Path(folder.name).resolve()
-    finally:
-        with contextlib.suppress(RecursionError):  # folders nested by the thousand
-            folder.cleanup()
+def printed_by(worker: Supervisor) -> str:
+    return printable(worker.output_so_far().decode(errors="replace").replace("\r", ""))
 
 
 def _examine(worker: Supervisor, valid: Exam, evidence: Evidence) -> None:
-    weights = _note(worker.receive(), "weights", hash=str, count=int)
-    evidence.weights_hash = weights["hash"]
-    kinds: dict[str, Any] = {field.name: field.type for field in fields(Facts)}
-    facts = Facts(**_note(worker.receive(), "facts", **kinds))
+    weights = read_note(worker.receive(), protocol.Weights)
+    evidence.weights_hash = printable(weights.hash)
+    if weights.source and MODEL_FILE in evidence.sources:
+        evidence.stale = not same_code(weights.source, evidence.sources[MODEL_FILE])
+    facts = read_note(worker.receive(), protocol.Traced).facts
+    texts = {name: printable(getattr(facts, name)) for name in ("obstacle", "plain_list", "unsure")}
     # The file was counted before any submitted code ran, so that count is a floor.
-    evidence.facts = replace(facts, parameters=max(facts.parameters, weights["count"]))
+    evidence.facts = replace(facts, parameters=max(facts.parameters, weights.count), **texts)
     evidence.confusion["valid"] = valid.mark()
-    evidence.worst = {name: _as_png(prediction) for _, name, prediction in valid.worst}
+    for mistake in valid.scores.choose():
+        name = valid.split.samples[mistake.frame].name
+        evidence.worst[name] = _as_png(mistake.prediction)
+        evidence.worst_for[name] = valid.split.info.classes[mistake.class_id]
 
 
+def retried(function: Callable[Arguments, Evidence]) -> Callable[Arguments, Evidence]:
+    """After a fault of the machine, try once more."""
+
+    @functools.wraps(function)
+    def twice(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Evidence:
+        with contextlib.suppress(MachineFault):
+            return function(*args, **kwargs)
+        return function(*args, **kwargs)
+
+    return twice
+
+
+@retried
 def measure(
     submission: Path,
-    valid: Iterable[Frame],
-    test: Iterable[Frame] | None,
+    valid: Split,
+    test: Split | None,
     limits: Limits,
     launcher: Launcher,
+    read: Reader = iter,
 ) -> Evidence:
     """A fault of the submission ends up in the evidence. Any other is raised as a UserError."""
-    evidence = Evidence()
-    with _stage_folder() as stage:
+    with scratch_folder() as stage:
         try:
             name = stage_submission(submission, stage / "homework", limits)
         except Failure as failure:
             return Evidence(failure.status, printable(failure.message))
-        worker = Supervisor(launcher.start(), limits)
+        evidence = Evidence(sources=read_sources(stage / "homework"))
+        worker = Supervisor(launcher.start(), limits, stage)
         try:
-            job = {"stage": str(stage), "name": name, "threads": launcher.threads}
-            worker.send({**job, "secrets": launcher.secrets})
-            exam = Exam(worker, valid)
+            worker.send(launcher.job(stage, name, info=valid.info))
+            exam = Exam(worker, valid, read)
             exam.send_ahead()
-            _await_ready(worker, launcher)
-            worker.start_clock(stage)
+            await_ready(worker, launcher)
             try:
                 _examine(worker, exam, evidence)
             except Failure as failure:
@@ -158,13 +164,15 @@ def measure(
                 evidence.status, evidence.message = failure.status, failure.message
                 evidence.traceback = failure.traceback
             # Taken before the first test frame is sent: no later text can reach the student.
-            output = worker.output_so_far().decode(errors="replace")
-            evidence.output = printable(output.replace("\r", ""))
+            evidence.output = printed_by(worker)
             if test is not None and evidence.status == "ok":
                 try:
-                    evidence.confusion["test"] = Exam(worker, test).mark()
+                    evidence.confusion["test"] = Exam(worker, test, read).mark()
                 except Failure as failure:
                     evidence.test_failure = failure.status
+                except MachineFault as fault:  # the worker may have chosen its text
+                    raise MachineFault("The machine failed during the test frames.") from fault
         finally:
             worker.stop()
+        evidence.cpu_seconds, evidence.memory_mb = worker.cpu_seconds, worker.peak_memory / 2**20
     return evidence

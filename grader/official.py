@@ -5,13 +5,14 @@ from pathlib import Path
 
 from grader.launch import ConfinedLauncher, Launcher
 from grader.rubric import Rubric
-from upconv.cli import UserError
-from upconv.dataset import Split
+from upconv.data.cache import CACHE
+from upconv.data.dataset import Split, open_split
+from upconv.errors import UserError
 
 
 def hidden_split(data: Path, rubric: Rubric) -> Split | None:
     if (data / "test").is_dir():
-        return Split(data, "test")
+        return open_split(data, "test")
     if rubric.score.test_weight > 0:
         raise UserError(
             f"{data} has no test/ folder, and official grading needs one. Make a data set with "
@@ -26,4 +27,4 @@ def official_launcher(data: Path, private: Sequence[Path], trust: bool) -> Launc
     if trust:
         return Launcher(threads=1)
     labels = [next((data / split).glob("*-lbl.png"), data) for split in ("valid", "test")]
-    return ConfinedLauncher([data, *labels, *private], threads=1)
+    return ConfinedLauncher([data, *labels, CACHE, Path("homework"), *private], threads=1)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -10,13 +11,12 @@ import numpy as np
 from PIL import Image
 
 from grader.feedback import advice
-from grader.report import score_line
+from grader.report import retraining_text, score_line
 from grader.scoring import Result
-from upconv.contract import COLOURS
-from upconv.dataset import Split
-from upconv.images import Pixels
+from upconv.data.dataset import Split
+from upconv.data.images import Pixels
 from upconv.metrics import percent
-from upconv.pictures import PANELS, panels
+from upconv.viz.masks import PANELS, panels
 
 LARGEST = 4096  # pixels along either side of a picture
 
@@ -41,11 +41,16 @@ def _strip(pictures: list[Pixels]) -> str:
     return base64.b64encode(file.getvalue()).decode()
 
 
-def html_report(result: Result, valid: Split, title: str) -> str:
-    worst = {}
+def html_report(
+    result: Result, valid: Split, title: str, account: Sequence[tuple[str, str]] = ()
+) -> str:
+    """`account` has the steps from the grader's score to the final one."""
+    worst, samples = {}, {sample.name: sample for sample in valid.samples}
     for name, png in result.evidence.worst.items():
-        frame, prediction = valid.read(name), Image.open(io.BytesIO(base64.b64decode(png)))
-        worst[name] = _strip(panels(frame.image, frame.label, np.asarray(prediction)))
+        frame, prediction = valid.read(samples[name]), Image.open(io.BytesIO(base64.b64decode(png)))
+        worst[name] = _strip(
+            panels(frame.image, frame.label, np.asarray(prediction), valid.info.colours)
+        )
     return (
         templates()
         .get_template("feedback.html")
@@ -55,7 +60,9 @@ def html_report(result: Result, valid: Split, title: str) -> str:
             score=score_line(result),
             advice=advice(result),
             valid=result.confusions.get("valid"),
-            colours=COLOURS,
+            colours=valid.info.colours,
+            account=account,
+            retraining=retraining_text(result),
             panels=PANELS,
             worst=worst,
         )

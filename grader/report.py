@@ -10,12 +10,31 @@ from upconv.metrics import percent
 def score_line(result: Result) -> str:
     scale, miou = result.rubric.score, result.miou()
     line = f"Score: {result.score:g} / {scale.points:g}"
+    more = f"; {result.retrain_points:g} more for retraining" if result.retrain_points else ""
     if "test" in result.scores:
         valid, test = result.scores["valid"], result.scores["test"]
-        return f"{line}  (valid {valid:g}; test {test:g}, weighted {scale.test_weight:.0%})"
+        return f"{line}  (valid {valid:g}; test {test:g}, weighted {scale.test_weight:.0%}{more})"
     if miou is not None and result.status == "ok":
-        return f"{line}  ({scale.base(miou):g} points + {scale.extra(miou):g} extra credit)"
+        return f"{line}  ({scale.base(miou):g} points + {scale.extra(miou):g} extra credit{more})"
     return line
+
+
+def failure_text(result: Result) -> str:
+    lines = textwrap.indent(result.evidence.traceback, "    ")
+    return f"FAILED ({result.status}): {result.message}\n{lines}".strip()
+
+
+def retraining_text(result: Result) -> str:
+    """Empty if the submission was not trained again."""
+    if (again := result.retrained) is None:
+        return ""
+    start = f"Trained again from the code for {result.rubric.retrain.seconds:g} s"
+    if again.final_miou is None:
+        printed = again.evidence.output if again.status == "cannot_train" else ""
+        return f"{start}: {failure_text(again)}\n{printed}".strip()
+    graded = " These weights are the ones that are graded." * result.rubric.retrain.graded
+    split = "test" if "test" in again.confusions else "validation"
+    return f"{start}: mean IoU {again.final_miou:.1%} on the {split} frames.{graded}"
 
 
 def text_report(result: Result) -> str:
@@ -28,9 +47,9 @@ def text_report(result: Result) -> str:
         lines.append(f"Parameters: {facts.parameters:,} of {result.rubric.rules.max_parameters:,}")
         lines.append(f"Skip connections: {'yes' if facts.skip_connections else 'none'}")
     if result.status != "ok":
-        lines += ["", f"FAILED ({result.status}): {result.message}"]
-    if evidence.traceback:
-        lines.append(textwrap.indent(evidence.traceback, "    "))
+        lines += ["", failure_text(result)]
+    if result.retrained:
+        lines += ["", retraining_text(result)]
     if tips := advice(result):
         lines += [
             "",

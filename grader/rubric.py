@@ -1,132 +1,132 @@
 """The rubric: thresholds, rules and limits. rubric.toml holds the values and explains them."""
 
-import difflib
-import json
-from dataclasses import asdict, dataclass, fields, is_dataclass
+import math
+from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Literal
 
-from upconv.cli import UserError
-from upconv.toml import RUBRIC, read_toml
+import msgspec
+from msgspec import Meta
 
+from upconv.settings import convert, read_toml
+
+RUBRIC = Path(__file__).with_name("rubric.toml")
+ASSIGNMENT, OWN_RUBRIC = Path("assignment.md"), Path("rubric.toml")  # `course new` writes these
 ROUNDING = 1e-9  # 0.55 * 100 is not exactly 55, and a tier must not be lost to that
+DAY = 24 * 60 * 60
+Number = Annotated[float, Meta(ge=0, lt=1e9)]
+Positive = Annotated[float, Meta(gt=0, lt=1e9)]
+Percent = Annotated[float, Meta(ge=0, le=100)]
+Count = Annotated[int, Meta(ge=1)]
 
 
-@dataclass(frozen=True)
-class Tier:
-    iou: float
-    points: float
+class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
 
 
-@dataclass(frozen=True)
-class Scale:
-    zero_iou: float
-    full_iou: float
-    points: float
+class Tier(Table, frozen=True):
+    iou: Percent
+    points: Number
+
+
+def tier_points(tiers: Sequence[Tier], miou: float) -> float:
+    return sum(tier.points for tier in tiers if 100 * miou >= tier.iou - ROUNDING)
+
+
+def _check_thresholds(tiers: Sequence[Tier], lowest: float, *others: float) -> None:
+    ious = [tier.iou for tier in tiers]
+    if any(0 < iou <= 1 for iou in (lowest, *others, *ious)):
+        raise ValueError("IoU values are percentages: write 40, not 0.4")
+    if ious != sorted(set(ious)) or min(ious, default=lowest) < lowest:
+        raise ValueError(f"The tiers of extra_credit must rise, from {lowest:g} up to 100")
+
+
+class Scale(Table, frozen=True):
+    zero_iou: Percent
+    full_iou: Percent
+    points: Positive
     extra_credit: tuple[Tier, ...]
-    test_weight: float
+    test_weight: Annotated[float, Meta(ge=0, le=1)]
+
+    def __post_init__(self) -> None:
+        if self.zero_iou >= self.full_iou:
+            raise ValueError("zero_iou must be below full_iou")
+        _check_thresholds(self.extra_credit, self.full_iou, self.zero_iou)
 
     def base(self, miou: float) -> float:
-        share = (100 * miou - self.zero_iou) / (self.full_iou - self.zero_iou)
-        return round(self.points * min(max(share, 0), 1), 2)
+        fraction = (100 * miou - self.zero_iou) / (self.full_iou - self.zero_iou)
+        return round(self.points * min(max(fraction, 0), 1), 2)
 
     def extra(self, miou: float) -> float:
-        return sum(tier.points for tier in self.extra_credit if 100 * miou >= tier.iou - ROUNDING)
+        return tier_points(self.extra_credit, miou)
 
     def total(self, miou: float) -> float:
         return round(self.base(miou) + self.extra(miou), 2)
 
 
-@dataclass(frozen=True)
-class Rules:
-    max_parameters: int
+class Rules(Table, frozen=True):
+    max_parameters: Count
     fully_convolutional: bool
     up_convolution: bool
     skip_connections: bool
 
 
-@dataclass(frozen=True)
-class Limits:
-    seconds: float
-    stall_seconds: float
-    memory_mb: float
-    size_mb: float
-    files: int
-    output_mb: float
+class Limits(Table, frozen=True):
+    seconds: Positive
+    stall_seconds: Positive
+    memory_mb: Positive
+    size_mb: Positive
+    files: Count
+    output_mb: Positive
 
 
-@dataclass(frozen=True)
-class Rubric:
+class Late(Table, frozen=True):
+    grace_minutes: Number
+    penalty_per_day: Number
+    flat_penalty: Number
+    attempt: Literal["latest_working", "latest", "best"]
+    due: datetime | None = None
+
+    def days(self, seconds_late: float, extension_days: float = 0) -> int:
+        """The days that have begun since the extended due time; 0 within the grace period."""
+        seconds = seconds_late - extension_days * DAY
+        return math.ceil(seconds / DAY) if seconds > 60 * self.grace_minutes else 0
+
+    def penalty(self, days: int) -> float:
+        return self.flat_penalty + days * self.penalty_per_day if days else 0
+
+
+class Retrain(Table, frozen=True):
+    seconds: Positive
+    extra_credit: tuple[Tier, ...]
+    graded: bool
+
+    def __post_init__(self) -> None:
+        _check_thresholds(self.extra_credit, 0)
+
+    @property
+    def counts(self) -> bool:
+        """Does a score depend on it?"""
+        return self.graded or bool(self.extra_credit)
+
+
+class Rubric(Table, frozen=True):
     score: Scale
     rules: Rules
     limits: Limits
+    late: Late
+    retrain: Retrain
 
     def as_toml(self) -> str:
-        def text(value: object) -> str:
-            if isinstance(value, tuple):
-                tiers = (f"{{ iou = {t['iou']}, points = {t['points']} }}" for t in value)
-                return f"[{', '.join(tiers)}]"
-            return json.dumps(value)
-
-        return "\n".join(
-            f"[{name}]\n" + "".join(f"{key} = {text(value)}\n" for key, value in section.items())
-            for name, section in asdict(self).items()
-        )
-
-
-def _build(kind: Any, given: Any, key: str) -> Any:
-    """Make a value of type `kind` from what a TOML file gave for `key`."""
-    if isinstance(kind, type) and is_dataclass(kind):
-        kinds = {field.name: field.type for field in fields(kind)}
-        if not isinstance(given, dict):
-            raise ValueError(f"{key} must be a table with {', '.join(kinds)}")
-        for unknown in sorted(set(given) - set(kinds)):
-            close = difflib.get_close_matches(unknown, kinds, 1)
-            hint = f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(kinds)}."
-            raise ValueError(f"{key} has no key {unknown!r}. {hint}")
-        if missing := [name for name in kinds if name not in given]:
-            raise ValueError(f"{key} lacks {', '.join(missing)}")
-        return kind(**{name: _build(kinds[name], given[name], name) for name in kinds})
-    if kind is bool:
-        if not isinstance(given, bool):
-            raise ValueError(f"{key} must be true or false, not {given!r}")
-    elif kind is int:
-        if type(given) is not int or given < 1:
-            raise ValueError(f"{key} must be a whole number above 0, not {given!r}")
-    elif kind is float:
-        if type(given) not in (int, float) or not 0 <= given < 1e9:
-            raise ValueError(f"{key} must be a number, 0 or more, not {given!r}")
-    elif isinstance(given, list):
-        return tuple(_build(Tier, tier, f"a tier of {key}") for tier in given)
-    else:
-        raise ValueError(f"{key} must be a list such as [{{ iou = 45, points = 10 }}]")
-    return given
-
-
-def _check(rubric: Rubric) -> None:
-    scale = rubric.score
-    ious = [tier.iou for tier in scale.extra_credit]
-    if not scale.zero_iou < scale.full_iou <= 100:
-        raise ValueError("score.zero_iou must be below score.full_iou, and that at most 100")
-    if any(0 < iou <= 1 for iou in (scale.zero_iou, scale.full_iou, *ious)):
-        raise ValueError("IoU values are percentages: write 40, not 0.4")
-    if ious != sorted(set(ious)) or not all(scale.full_iou <= iou <= 100 for iou in ious):
-        raise ValueError("the tiers of score.extra_credit must rise, from score.full_iou up to 100")
-    if scale.test_weight > 1:
-        raise ValueError("score.test_weight must be between 0 and 1")
-    for key, value in {"points": scale.points, **asdict(rubric.limits)}.items():
-        if value == 0:
-            raise ValueError(f"{key} must be above 0")
+        return msgspec.toml.encode(self).decode()
 
 
 def load_rubric(path: Path | None = None) -> Rubric:
-    """The rubric in rubric.toml, with the changes in the file at `path`."""
+    """The rubric in rubric.toml, with the changes at `path` or in this assignment's folder."""
+    if path is None and ASSIGNMENT.exists() and OWN_RUBRIC.exists():
+        path = OWN_RUBRIC
     values = read_toml(RUBRIC)
     for name, section in (read_toml(path) if path else {}).items():
         values[name] = values.get(name, {}) | section if isinstance(section, dict) else section
-    try:
-        rubric: Rubric = _build(Rubric, values, "the rubric")
-        _check(rubric)
-    except ValueError as error:
-        raise UserError(f"{path or RUBRIC}: {error}") from error
-    return rubric
+    return convert(values, Rubric, path or RUBRIC)

@@ -1,1 +1,1 @@
-"""The assignment: edit models.py and train.py."""
+"""The assignment: edit metrics.py, losses.py, models.py and train.py."""

@@ -1,5 +1,9 @@
 """The network. It needs nothing but torch."""
 
+# BEGIN SOLUTION
+from typing import Any
+
+# END SOLUTION
 import torch
 from torch import Tensor, nn
 
@@ -19,7 +23,7 @@ def conv(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
 class FConvNetModel(nn.Module):
     """Convolutions on the way down, up-convolutions on the way back, skip connections between."""
 
-    def __init__(self) -> None:
+    def __init__(self, classes: int = CLASSES) -> None:
         super().__init__()
         # BEGIN SOLUTION
         # A layer at half size costs as much as four at a quarter, so there is only one.
@@ -29,21 +33,23 @@ class FConvNetModel(nn.Module):
         self.from_eighth = nn.ConvTranspose2d(32, 32, kernel_size=2, stride=2)
         self.blend = conv(32, 32)
         self.from_quarter = nn.ConvTranspose2d(32, 32, kernel_size=2, stride=2)
-        self.classify = nn.ConvTranspose2d(32, CLASSES, kernel_size=2, stride=2)
+        self.classify = nn.ConvTranspose2d(32, classes, kernel_size=2, stride=2)
         # END SOLUTION
         """ # BEGIN PROMPT
+        # Exercises 3 and 4: make this deeper, and then add skip connections.
         self.down = nn.Conv2d(3, 8, kernel_size=3, stride=2, padding=1)  # halves H and W
-        self.up = nn.ConvTranspose2d(8, CLASSES, kernel_size=2, stride=2)  # doubles them
+        self.up = nn.ConvTranspose2d(8, classes, kernel_size=2, stride=2)  # doubles them
         """  # END PROMPT
 
     def forward(self, image: Tensor) -> Tensor:
-        """Normalised images [B, 3, H, W] to logits [B, 6, H, W]. Do not apply a softmax."""
+        """Normalised images [B, 3, H, W] to logits [B, C, H, W]. Do not apply a softmax."""
         height, width = image.shape[2:]
         if height % 8 or width % 8:  # pad, so that the size can be halved three times
             padded = nn.functional.pad(image, (0, -width % 8, 0, -height % 8))
             return self.forward(padded)[:, :, :height, :width]
-        # Faster convolutions on a CPU. After this, use reshape() where you would use view().
-        image = image.contiguous(memory_format=torch.channels_last)
+        if not image.is_mps:  # on a Mac's GPU, the next line would give BatchNorm wrong gradients
+            # Faster convolutions. After this, use reshape() where you would use view().
+            image = image.contiguous(memory_format=torch.channels_last)
         # BEGIN SOLUTION
         # A ReLU would need two filters for one edge: dark to light, and light to dark.
         half = self.to_half(image).abs()  # [B, 32, H/2, W/2]
@@ -58,3 +64,12 @@ class FConvNetModel(nn.Module):
         logits = self.up(half)
         """  # END PROMPT
         return logits
+
+    # BEGIN SOLUTION
+    def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+        """The grader gives no arguments, so the weights say how many classes there are."""
+        if (classes := len(state_dict["classify.bias"])) != self.classify.out_channels:
+            self.classify = nn.ConvTranspose2d(self.classify.in_channels, classes, 2, stride=2)
+        return super().load_state_dict(state_dict, *args, **kwargs)
+
+    # END SOLUTION

@@ -1,4 +1,4 @@
-"""Draw the trained model's masks beside the truth, with its scores on the validation frames."""
+"""Draw the frames in which the trained model's weakest classes fail, beside its scores."""
 
 if not __package__:  # an editor's Run button starts it as a lone file, which finds no toolbox
     raise SystemExit("In the folder that holds homework/, run: python -m homework.test")
@@ -6,12 +6,7 @@ if not __package__:  # an editor's Run button starts it as a lone file, which fi
 import argparse
 from pathlib import Path
 
-from upconv import cli
-from upconv.dataset import find_data
-from upconv.evaluate import evaluate, predict
-from upconv.frames import load_frames
-from upconv.pictures import panels
-from upconv.tensors import pick_device
+from upconv import cli, data, training
 
 from .utils import load_model
 
@@ -29,18 +24,12 @@ def main() -> None:
     args = parser.parse_args()
     if args.images > MAX_IMAGES:
         parser.error(f"one picture holds at most {MAX_IMAGES} frames")
-    from upconv.plots import show_predictions  # matplotlib is slow to import
 
-    model = load_model().to(pick_device(args.device))
-    data = find_data(args.data)
-    valid = load_frames(data, "valid")
-    title = f"{data}: {len(valid)} validation frames"
-    confusion = evaluate(model, valid)
-    print(f"IoU on {title}\n{confusion.table()}")
-
-    shown = valid.spread(args.images)
-    rows = list(map(panels, shown.images, shown.labels, predict(model, shown.images)))
-    show_predictions(rows, confusion, title, args.output)
+    model = load_model().to(training.pick_device(args.device))
+    folder = cli.find_data(args.data)
+    valid = data.load_frames(folder, "valid")
+    title = f"{folder}: {len(valid)} validation frames"
+    training.show_mistakes(model, valid, args.images, title, args.output)
 
 
 if __name__ == "__main__":

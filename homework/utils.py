@@ -2,17 +2,16 @@
 
 from pathlib import Path
 
-from upconv.contract import WEIGHTS_FILE
-from upconv.weights import fit_weights, read_weights
+from upconv import training
 
 from .models import FConvNetModel
 
-WEIGHTS = Path(__file__).with_name(WEIGHTS_FILE)
-CHECKPOINT = Path(__file__).with_name("interrupted.ckpt")
+HOMEWORK = Path(__file__).parent
+WEIGHTS, CHECKPOINT = HOMEWORK / "fconvnet.th", HOMEWORK / "interrupted.ckpt"
 
 
 def load_model() -> FConvNetModel:
     """The model as the last finished run left it."""
     model = FConvNetModel()
-    fit_weights(model, read_weights(WEIGHTS))
+    training.load_weights(model, training.read_weights(WEIGHTS))
     return model.eval()

@@ -20,40 +20,66 @@ from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHe
 from torchvision.models.detection.mask_rcnn import MaskRCNNHeads, MaskRCNNPredictor
 from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign, masks_to_boxes
 
-from labs.datasets import Dataset, Pair, distinct_colours, read_ids
-from labs.networks import resnet_stages
+from labs import ranks
+from labs.encoders import resnet_stages
 from labs.recipe import Recipe
-from labs.sampling import Sampler, resize, working_size
-from labs.task import Scores
-from upconv.cli import UserError
-from upconv.contract import VOID
-from upconv.dataset import INSTANCE_END, LABEL_END
-from upconv.images import Colour, Pixels, read_rgb, require_same_size
-from upconv.pictures import colourise
-from upconv.tensors import device_of, to_input
+from labs.sampling import Batch, Sampler, working_size
+from labs.task import Batches, Scores
+from upconv.data.dataset import INSTANCE_END, LABEL_END, Dataset, Sample, Split
+from upconv.data.images import Colour, Pixels, resize
+from upconv.data.info import VOID, DatasetInfo, distinct_colours
+from upconv.data.layouts import DataOptions, open_dataset, recognise
+from upconv.data.masks import read_values
+from upconv.errors import UserError
+from upconv.training.run import Run
+from upconv.training.tensors import device_of, to_input
 
 WIDTH, SURE, MAX_THINGS = 64, 0.5, 100
 COLOURS = [(0, 0, 0), *distinct_colours(VOID - 1)]
 
 
-def read_things(dataset: Dataset, pair: Pair) -> tuple[Pixels, Pixels]:
-    """The image, and a mask [H, W, 2] of each pixel's class and instance; instance 0 is nothing."""
-    image, path = read_rgb(pair[0]), pair[1]
-    if dataset.kind == "course":
-        path = Path(str(path).removesuffix(LABEL_END) + INSTANCE_END)
-    if dataset.kind not in ("course", "plain") or not path.exists():
-        raise UserError(
-            f"{dataset.folder} has no instance ids. Use generated frames, or images/ and masks/ "
-            "where each thing has its own id and 0 is the background."
-        )
-    ids = read_ids(path)
+def _instances(path: Path, void: int | None = None) -> Pixels:
+    """[H, W]: each thing's number from 1, with 0 for the background and for void."""
+    ids = read_values(path)
+    ids[ids == void] = 0
     found = np.union1d(ids, 0)
     if len(found) > VOID:
         raise UserError(f"{path} has more than {VOID - 1} instances. Cut it into smaller images.")
-    instances = found.searchsorted(ids).astype(np.uint8)
-    classes = dataset.read(pair)[1] if dataset.kind == "course" else np.ones_like(instances)
-    require_same_size(image, pair[0], instances, path)
-    return image, np.stack([classes * (instances > 0), instances], axis=2)
+    return np.asarray(found.searchsorted(ids), np.uint8)
+
+
+def open_instances(folder: Path, options: DataOptions) -> Dataset:
+    """Its masks are [H, W, 2]: each pixel's class and its instance."""
+    layout = recognise(folder, options)
+    if layout.name == "course" and any(folder.glob(f"*/*{INSTANCE_END}")):
+        semantic = open_dataset(folder, options)
+        info, read_classes = semantic.info, next(iter(semantic.splits.values())).read_mask
+
+        def read_mask(sample: Sample) -> Pixels:
+            things = _instances(Path(str(sample.mask).removesuffix(LABEL_END) + INSTANCE_END))
+            classes = read_classes(sample)
+            things[classes == VOID] = 0
+            return np.stack([classes * (things > 0), things], axis=2)
+
+    elif layout.name == "plain" and layout.splits:
+        names = options.names() or ["background", "thing"]
+        if len(names) != 2:
+            raise UserError(
+                "These masks have one kind of thing. Give --classes 2, or leave it out."
+            )
+        info = DatasetInfo(classes=tuple(names), colours=tuple(COLOURS[:2]))
+
+        def read_mask(sample: Sample) -> Pixels:
+            things = _instances(sample.mask, options.void)
+            return np.stack([things.clip(max=1), things], axis=2)
+
+    else:
+        raise UserError(
+            f"{folder} has no instance ids. Use generated frames, or images/ and masks/ where "
+            "each thing has its own id and 0 is the background."
+        )
+    splits = {name: Split(folder, info, found, read_mask) for name, found in layout.splits.items()}
+    return Dataset(folder, layout.name, info, splits)
 
 
 def split_things(mask: Pixels) -> tuple[Tensor, Tensor]:
@@ -106,23 +132,24 @@ class InstanceTask:
         )
         model.transform.resize = lambda image, target=None: (image, target)  # the recipe does that
         self.model: nn.Module = model
+        self.learner, self.mixed = self.model, False
         self.encoder: list[nn.Module] = list(backbone.stages)
         heads = model.roi_heads
         self.decoder = [backbone.pyramid, model.rpn, heads.box_head, heads.mask_head]
 
-    def prepare(self, dataset: Dataset) -> Sampler:
-        return Sampler(dataset, self.recipe, partial(read_things, dataset))
+    def prepare(self, train: Split, run: Run) -> Batches:
+        return Sampler(train, self.recipe)
 
     def _input(self, images: Pixels) -> list[Tensor]:
-        return list(to_input(images, device_of(self.model), (0, 0, 0), (1, 1, 1)))
+        return list(to_input(images, (0, 0, 0), (1, 1, 1), device_of(self.model)))
 
-    def loss(self, images: Pixels, masks: Pixels) -> Tensor:
+    def loss(self, learner: nn.Module, batch: Batch) -> Tensor:
         targets = []
-        for things, labels in map(split_things, masks):
+        for things, labels in map(split_things, batch.masks):
             boxes = masks_to_boxes(things) + torch.tensor([0, 0, 1, 1])  # past the last pixel
             target = {"boxes": boxes, "labels": labels, "masks": things.byte()}
             targets.append({key: value.to(device_of(self.model)) for key, value in target.items()})
-        return torch.stack(list(self.model(self._input(images), targets).values())).sum()
+        return torch.stack(list(learner(self._input(batch.images), targets).values())).sum()
 
     @torch.no_grad()
     def _detect(self, image: Pixels) -> list[tuple[Pixels, int, float]]:
@@ -134,25 +161,28 @@ class InstanceTask:
         masks = [resize(mask, (height, width), smooth=False) for mask in masks]
         return list(zip(masks, found["labels"].tolist(), found["scores"].tolist(), strict=True))
 
-    def validate(self, dataset: Dataset, pairs: Sequence[Pair]) -> Scores:
+    def validate(self, split: Split) -> Scores:
         truths: list[dict[str, Any]] = []
         guesses: list[dict[str, Any]] = []
-        for number, pair in enumerate(pairs):
-            image, mask = read_things(dataset, pair)
-            for thing, label in zip(*split_things(mask), strict=True):
+        for number in ranks.own_part(range(len(split))):
+            frame = split.read(split.samples[number])
+            for thing, label in zip(*split_things(frame.label), strict=True):
                 truths.append(annotation(number, thing.byte().numpy(), int(label)))
-            guesses += [annotation(number, *found) for found in self._detect(image)]
-        return mask_ap(truths, guesses, len(pairs), self.classes)
+            guesses += [annotation(number, *found) for found in self._detect(frame.image)]
+        truths, guesses = (
+            [x for part in ranks.gather(own) for x in part] for own in (truths, guesses)
+        )
+        return mask_ap(truths, guesses, len(split), self.classes)
 
-    def predict(self, image: Pixels) -> tuple[Pixels, Pixels]:
+    def predict(self, image: Pixels) -> Pixels:
         ids = np.zeros(image.shape[:2], np.uint8)
         sure = [mask for mask, _, confidence in self._detect(image) if confidence > SURE]
         for number, mask in enumerate(sure, 1):
             ids[(mask > 0) & (ids == 0)] = number
-        return ids, colourise(ids, COLOURS)
+        return ids
 
-    def truth(self, dataset: Dataset, pair: Pair) -> Pixels:
-        return colourise(read_things(dataset, pair)[1][..., 1], COLOURS)
+    def truth(self, split: Split, sample: Sample) -> Pixels:
+        return split.read_mask(sample)[..., 1]
 
 
 def annotation(image: int, mask: Pixels, label: int, confidence: float = 1) -> dict[str, Any]:

@@ -8,10 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from upconv.cli import UserError
-from upconv.tensors import trim
-
-IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # the mean and deviation of every input
+from labs.encoders import TimmEncoder, resnet_stages
+from labs.recipe import Recipe
+from upconv.training.tensors import trim
 
 
 def conv(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
@@ -45,6 +44,18 @@ class Up(nn.Module):
         return x if self.blend is None else self.blend(torch.cat([x, earlier], 1))
 
 
+class JoinUp(nn.Module):
+    """U-Net's step for an encoder whose sizes need not halve: enlarge, concatenate, convolve."""
+
+    def __init__(self, inputs: int, earlier: int, outputs: int) -> None:
+        super().__init__()
+        self.after = conv(inputs + earlier, outputs) + conv(outputs, outputs)
+
+    def forward(self, x: Tensor, earlier: Tensor) -> Any:
+        x = F.interpolate(x, earlier.shape[2:], mode="bilinear")
+        return self.after(torch.cat([x, earlier], 1))
+
+
 class AddUp(nn.Module):
     """A cheaper step: enlarge without weights, and add a projection of the encoder's map."""
 
@@ -54,7 +65,7 @@ class AddUp(nn.Module):
         self.after = conv(outputs, outputs)
 
     def forward(self, x: Tensor, earlier: Tensor) -> Any:
-        x = F.interpolate(self.narrow(x), scale_factor=2, mode="bilinear")
+        x = F.interpolate(self.narrow(x), earlier.shape[2:], mode="bilinear")
         return self.after(x + self.project(earlier))
 
 
@@ -62,41 +73,40 @@ class Network(nn.Module):
     """Images [B, 3, H, W] of any size to logits [B, classes, H, W]."""
 
     def __init__(
-        self, encoder: Sequence[nn.Module], decoder: Sequence[nn.Module], width: int, classes: int
+        self,
+        encoder: Sequence[nn.Module] | TimmEncoder,
+        decoder: Sequence[nn.Module],
+        width: int,
+        classes: int,
     ) -> None:
         super().__init__()
-        self.encoder, self.decoder = nn.ModuleList(encoder), nn.ModuleList(decoder)
-        self.classifier = nn.Conv2d(width, classes, 1)
+        self.encoder = encoder if isinstance(encoder, TimmEncoder) else nn.ModuleList(encoder)
+        self.decoder, self.classifier = nn.ModuleList(decoder), nn.Conv2d(width, classes, 1)
+
+    def stages(self) -> list[nn.Module]:
+        return (
+            self.encoder.stages() if isinstance(self.encoder, TimmEncoder) else list(self.encoder)
+        )
 
     def forward(self, images: Tensor) -> Tensor:
         height, width = images.shape[2:]
         # A multiple of 32 halves evenly five times; 64 leaves BatchNorm more than one value.
-        right, below = (max(-side % 32, 64 - side) for side in (width, height))
-        maps = [F.pad(images, (0, right, 0, below)).contiguous(memory_format=torch.channels_last)]
-        for stage in self.encoder:
-            maps.append(stage(maps[-1]))
+        # It is arithmetic, not max(), so that an ONNX export keeps it for every size.
+        tall, wide = (32 * (n + 1 // n) for n in ((height + 31) // 32, (width + 31) // 32))
+        padded = F.pad(images, (0, wide - width, 0, tall - height))
+        maps = [padded.contiguous(memory_format=torch.channels_last)]
+        if isinstance(self.encoder, TimmEncoder):
+            maps += self.encoder(maps[0])
+        else:
+            for stage in self.encoder:
+                maps.append(stage(maps[-1]))
         x = maps.pop()
         for step in self.decoder:
-            x = step(x, maps.pop())
-        logits: Tensor = self.classifier(x)
-        if logits.shape[2] != height + below:
-            logits = F.interpolate(logits, (height + below, width + right), mode="bilinear")
+            x = step(x, maps.pop() if maps else x)
+        logits: Tensor = self.classifier(x).contiguous().float()
+        if logits.shape[2] != tall:
+            logits = F.interpolate(logits, (tall, wide), mode="bilinear")
         return trim(logits, height, width)
-
-
-def resnet_stages(name: str, pretrained: bool, output_stride: int = 32) -> list[nn.Module]:
-    """Five stages with 64, 64, 128, 256 and 512 channels, each at half the size of the last."""
-    import timm
-
-    try:
-        net = timm.create_model(f"{name}.a1_in1k", pretrained, output_stride=output_stride)
-    except Exception as error:  # the hub's client has many kinds
-        raise UserError(
-            f"Could not get the weights of timm/{name}.a1_in1k from huggingface.co: {error}\n"
-            "Connect to the internet once, or train from random weights with --no-pretrained."
-        ) from error
-    stem = nn.Sequential(net.conv1, net.bn1, net.act1)
-    return [stem, nn.Sequential(net.maxpool, net.layer1), net.layer2, net.layer3, net.layer4]
 
 
 def _xavier(module: nn.Module) -> None:
@@ -104,33 +114,59 @@ def _xavier(module: nn.Module) -> None:
         nn.init.xavier_uniform_(module.weight)
 
 
-def _mirrored() -> list[Up]:
-    return [Up(up_conv(a, b)).apply(_xavier) for a, b in pairwise((512, 256, 128, 64, 32, 32))]
+def _mirrored(widths: Sequence[int]) -> list[Up]:
+    return [Up(up_conv(a, b)).apply(_xavier) for a, b in pairwise((*widths[::-1], widths[0]))]
 
 
-def build_network(name: str, classes: int, pretrained: bool) -> Network:
-    down = list(pairwise((3, 32, 64, 128, 256, 512)))
+def _deeplab_head(inputs: int) -> list[Up]:
+    from torchvision.models.segmentation.deeplabv3 import DeepLabHead
+
+    aspp, *rest, _classifier = DeepLabHead(inputs, 1, atrous_rates=(2, 4, 6))
+    aspp.convs[-1][2] = nn.GroupNorm(1, 256)  # BatchNorm fails on one pooled image
+    return [Up(aspp), Up(nn.Sequential(*rest))]
+
+
+def _with_timm_encoder(recipe: Recipe, classes: int, pretrained: bool) -> Network:
+    encoder = TimmEncoder(recipe.encoder, pretrained, dilate=recipe.network == "deeplab")
+    width, *earlier = encoder.channels[::-1]
+    if recipe.network == "deeplab":
+        return Network(encoder, _deeplab_head(width), 256, classes)
+    steps: list[nn.Module] = []
+    for channels, stride in zip(earlier, encoder.strides[-2::-1], strict=True):
+        if recipe.network == "unet":
+            steps.append(JoinUp(width, channels, width := min(8 * stride, 128)))
+        elif stride >= 4:  # the thin decoder stops at a quarter of the size
+            steps.append(AddUp(width, channels, width := min(12 * stride, 96)))
+    return Network(encoder, steps, width, classes)
+
+
+def build_network(recipe: Recipe, classes: int, pretrained: bool) -> Network:
+    if recipe.encoder:
+        return _with_timm_encoder(recipe, classes, pretrained)
+    name, first = recipe.network, round(16 * recipe.width)
+    widths = [
+        2 * first * 2**i for i in range(5)
+    ]  # from 32 to 512, unless the recipe says otherwise
+    down, last = list(pairwise((3, *widths))), widths[0]
     if name == "fcn":
-        return Network([conv(a, b, 2) for a, b in down], _mirrored(), 32, classes).apply(_xavier)
+        return Network([conv(a, b, 2) for a, b in down], _mirrored(widths), last, classes).apply(
+            _xavier
+        )
     if name == "deep-fcn":
         encoder = [nn.Sequential(conv(a, b, 2), Residual(b)) for a, b in down]
         decoder = [Up(up_conv(b, a), conv(2 * a, a)) for a, b in down[:0:-1]]
-        return Network(encoder, [*decoder, Up(up_conv(32, 32))], 32, classes).apply(_xavier)
+        return Network(encoder, [*decoder, Up(up_conv(last, last))], last, classes).apply(_xavier)
     if name == "resnet-fcn":
-        return Network(resnet_stages("resnet34", pretrained), _mirrored(), 32, classes)
+        return Network(resnet_stages("resnet34", pretrained), _mirrored(widths), last, classes)
     if name == "unet":
-        widths = list(pairwise((16, 32, 64, 128, 256)))
-        encoder = [nn.Sequential(nn.MaxPool2d(2), conv(a, b), conv(b, b)) for a, b in widths]
+        pairs = list(pairwise((first, *widths[:4])))
+        encoder = [nn.Sequential(nn.MaxPool2d(2), conv(a, b), conv(b, b)) for a, b in pairs]
         decoder = [
-            Up(nn.ConvTranspose2d(b, a, 2, 2), conv(b, a) + conv(a, a)) for a, b in widths[::-1]
+            Up(nn.ConvTranspose2d(b, a, 2, 2), conv(b, a) + conv(a, a)) for a, b in pairs[::-1]
         ]
-        return Network([conv(3, 16) + conv(16, 16), *encoder], decoder, 16, classes).apply(_xavier)
+        stem = conv(3, first) + conv(first, first)
+        return Network([stem, *encoder], decoder, first, classes).apply(_xavier)
     if name == "deeplab":
-        from torchvision.models.segmentation.deeplabv3 import DeepLabHead
-
-        aspp, *rest, _classifier = DeepLabHead(512, classes, atrous_rates=(2, 4, 6))
-        aspp.convs[-1][2] = nn.GroupNorm(1, 256)  # BatchNorm fails on one pooled image
-        stages = resnet_stages("resnet18", pretrained, output_stride=16)
-        return Network(stages, [Up(aspp), Up(nn.Sequential(*rest))], 256, classes)
+        return Network(resnet_stages("resnet18", pretrained, 16), _deeplab_head(512), 256, classes)
     steps = [AddUp(256, 128, 96), AddUp(96, 64, 48)]
     return Network(resnet_stages("resnet18", pretrained)[:4], steps, 48, classes)

@@ -1,5 +1,6 @@
 """Semantic segmentation: a class for every pixel."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
 
@@ -8,19 +9,27 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from labs.datasets import Dataset, Pair
-from labs.networks import IMAGENET, build_network
+from labs import ranks
+from labs.dinov2 import DinoNetwork
+from labs.encoders import IMAGENET
+from labs.features import FeatureSampler
+from labs.losses import Losses
+from labs.networks import build_network
 from labs.recipe import Recipe
-from labs.sampling import Sampler, resize, working_size
-from labs.task import Scores
-from upconv.cli import UserError
-from upconv.images import Colour, Pixels
-from upconv.losses import Losses, class_weights
+from labs.sampling import Batch, Sampler, working_size
+from labs.task import Batches, Scores
+from upconv.cli import progress_bar
+from upconv.data.dataset import Sample, Split
+from upconv.data.images import Colour, Pixels, resize
+from upconv.data.info import VOID
+from upconv.errors import UserError
 from upconv.metrics import Confusion
-from upconv.pictures import colourise
-from upconv.tensors import device_of, to_classes, to_input, to_target
+from upconv.training.run import Run
+from upconv.training.tensors import device_of, to_classes, to_input, to_target
+from upconv.viz.worst import WorstFrames
 
-TILE, MARGIN = 640, 64  # in the pixels that the network sees
+MARGIN = 64  # of context around a tile, in the pixels that the network sees
+MAX_LOGITS = 2e8  # with many classes, tiles are smaller than the recipe says
 Window = tuple[slice, slice]
 
 
@@ -38,71 +47,95 @@ class SemanticTask:
     def __init__(
         self, recipe: Recipe, classes: Sequence[str], colours: Sequence[Colour], download: bool
     ) -> None:
-        self.recipe, self.classes, self.colours = recipe, classes, colours
-        network = build_network(recipe.network, len(classes), download)
-        self.model: nn.Module = network
-        self.encoder, self.decoder = list(network.encoder), list(network.decoder)
+        self.recipe, self.classes, self.colours, self.mixed = recipe, classes, colours, False
         self.weights: Tensor | None = None
+        self.model: nn.Module
+        self.learner: nn.Module
+        self.encoder: list[nn.Module]
+        self.decoder: list[nn.Module]
+        if recipe.network == "dinov2":
+            self.model = dino = DinoNetwork(len(classes), recipe.patch, download)
+            head = self.learner = dino.head
+            self.encoder, self.decoder = [dino.vit], [head.detail, head.meaning, head.blend]
+        else:
+            self.model = self.learner = network = build_network(recipe, len(classes), download)
+            self.encoder, self.decoder = network.stages(), list(network.decoder)
 
-    def prepare(self, dataset: Dataset) -> Sampler:
-        sampler = Sampler(dataset, self.recipe)
-        shares = sampler.shares(len(self.classes))
-        if self.recipe.weights == "sqrt":
-            self.weights = class_weights(shares, 0.5).to(device_of(self.model))
-        elif self.recipe.weights == "complement":
-            complement = torch.tensor(1 - shares, dtype=torch.float32).clamp(min=1e-6)
-            self.weights = complement.to(device_of(self.model))
+    def prepare(self, train: Split, run: Run) -> Batches:
+        sampler: Batches
+        if isinstance(self.model, DinoNetwork):
+            sampler = FeatureSampler(train, self.recipe, self.model, run, self.mixed)
+        else:
+            sampler = Sampler(train, self.recipe)
+        counts = sum(ranks.gather(sampler.picker.counts.sum(0)), np.zeros(len(self.classes)))
+        frequencies = torch.tensor(counts / max(counts.sum(), 1))
+        self.weights = {
+            "none": None,
+            "sqrt": frequencies.where(frequencies > 0, 1) ** -0.5,
+            "complement": (1 - frequencies).clamp(min=1e-6),
+        }[self.recipe.weights]
         return sampler
 
-    def loss(self, images: Pixels, masks: Pixels) -> Tensor:
+    def loss(self, learner: nn.Module, batch: Batch) -> Tensor:
         device = device_of(self.model)
-        batch = Losses(self.model(to_input(images, device, *IMAGENET)), to_target(masks, device))
+        features = [] if batch.features is None else [batch.features.to(device).float()]
+        logits = learner(to_input(batch.images, *IMAGENET, device), *features)
+        losses = Losses(logits, to_target(batch.masks, device), joined=True)
         terms = [
-            batch.cross_entropy(self.weights) if name == "ce" else getattr(batch, name)()
+            losses.cross_entropy(self.weights) if name == "ce" else getattr(losses, name)()
             for name in self.recipe.loss.split("+")
         ]
         return torch.stack(terms).sum()
 
-    @torch.no_grad()
     def _tiles(self, image: Pixels) -> Iterator[tuple[Window, Tensor]]:
         """Logits at the image's own resolution, a part at a time. Margins only give context."""
-        scale = self.recipe.scale
-        tile = max(image.shape) if self.recipe.view == "resize" else round(TILE / scale)
-        rows, columns = (spans(side, tile, round(MARGIN / scale)) for side in image.shape[:2])
+        scale, device = self.recipe.scale, device_of(self.model)
+        tile = round(min(self.recipe.tile / scale, math.sqrt(MAX_LOGITS / len(self.classes))))
+        tile = max(image.shape) if self.recipe.view == "resize" else tile
+        rows, columns = (
+            spans(n, tile, min(round(MARGIN / scale), tile // 3)) for n in image.shape[:2]
+        )
         for (seen_y, kept_y), (seen_x, kept_x) in product(rows, columns):
             height, width = (part := image[seen_y, seen_x]).shape[:2]
             part = resize(part, working_size(height, width, self.recipe))
-            logits = self.model(to_input(part[None], device_of(self.model), *IMAGENET))
+            with torch.no_grad(), torch.autocast(device.type, enabled=self.mixed):
+                logits = self.model(to_input(part[None], *IMAGENET, device)).float()
             if logits.shape[2:] != (height, width):
                 logits = F.interpolate(logits, (height, width), mode="bilinear")
             top, left = kept_y.start - seen_y.start, kept_x.start - seen_x.start
             bottom, right = kept_y.stop - seen_y.start, kept_x.stop - seen_x.start
             yield (kept_y, kept_x), logits[..., top:bottom, left:right].contiguous()
 
-    def validate(self, dataset: Dataset, pairs: Sequence[Pair]) -> Scores:
+    def validate(self, split: Split, worst: WorstFrames | None = None) -> Scores:
         """The loss here is plain cross-entropy, so that runs with different losses compare."""
-        confusion, surprise = Confusion(self.classes), 0.0
-        for image, mask in map(dataset.read, pairs):
-            for window, logits in self._tiles(image):
-                confusion.add(mask[window], to_classes(logits)[0])
-                target = to_target(mask[window][None], logits.device)
-                surprise += Losses(logits, target).surprise.sum().item()
+        scores, nll = worst or WorstFrames(self.classes, len(split), 1), 0.0
+        own = ranks.own_part(split.samples)
+        for frame in progress_bar(map(split.read, own), "Scoring", len(own), unit="image"):
+            ids = np.empty_like(frame.label)
+            for window, logits in self._tiles(frame.image):
+                ids[window] = to_classes(logits)[0]
+                target = to_target(frame.label[window][None], logits.device)
+                nll += F.cross_entropy(logits, target, ignore_index=VOID, reduction="sum").item()
+            scores.add(frame.label, ids)
+        counts, nlls = zip(*ranks.gather((scores.confusion.counts, nll)), strict=True)
+        confusion = Confusion(self.classes, sum(counts))
         if not confusion.counts.any():
-            raise UserError(f"Every validation pixel of {dataset.folder} is void. Check --void.")
+            raise UserError(f"Every pixel to be scored in {split.folder} is void. Check --void.")
         return {
             "score": confusion.miou if self.recipe.metric == "iou" else confusion.mean_dice,
-            "loss": surprise / int(confusion.counts.sum()),
+            "loss": sum(nlls) / int(confusion.counts.sum()),
             "accuracy": confusion.accuracy,
             "mean IoU": confusion.miou,
             "mean Dice": confusion.mean_dice,
             "classes": confusion.class_iou(),
+            "confusion": confusion.counts.tolist(),
         }
 
-    def predict(self, image: Pixels) -> tuple[Pixels, Pixels]:
+    def predict(self, image: Pixels) -> Pixels:
         ids = np.empty(image.shape[:2], np.uint8)
         for window, logits in self._tiles(image):
             ids[window] = to_classes(logits)[0]
-        return ids, colourise(ids, self.colours)
+        return ids
 
-    def truth(self, dataset: Dataset, pair: Pair) -> Pixels:
-        return colourise(dataset.read_mask(pair[1]), self.colours)
+    def truth(self, split: Split, sample: Sample) -> Pixels:
+        return split.read_mask(sample)

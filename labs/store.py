@@ -1,36 +1,44 @@
-"""A finished run: run.json says what it was and how it did, and weights.th is its best state."""
+"""Make a task from a recipe, or from what a run has stored."""
 
-import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from labs.recipe import make_recipe
-from labs.task import Task, make_task
-from upconv.cli import UserError
-from upconv.weights import fit_weights, read_weights
+import torch
 
-RUN_FORMAT = 1
-RECORD, WEIGHTS, CHECKPOINT = "run.json", "weights.th", "interrupted.ckpt"
+from labs.recipe import Recipe
+from labs.records import CHECKPOINT, FORMAT_1, WEIGHTS, read_record
+from labs.semantic import SemanticTask
+from labs.task import Task
+from upconv.data.images import Colour
+from upconv.errors import UserError
+from upconv.training.weights import load_weights, read_weights
 
 
-def read_record(folder: Path) -> dict[str, Any]:
-    path = folder / RECORD
-    if not path.exists():
-        raise UserError(f"{folder} is not a finished run: it has no {RECORD}. Train it first.")
-    try:
-        record: dict[str, Any] = json.loads(path.read_text(encoding="utf-8-sig"))
-        if record["format"] > RUN_FORMAT:
-            raise UserError(f"{path} comes from a newer Upconv. Upgrade to open it.")
-    except (ValueError, KeyError, TypeError) as error:
-        raise UserError(f"{path} is damaged: {error!r}. Copy it again.") from error
-    return record
+def make_task(
+    recipe: Recipe, classes: Sequence[str], colours: Sequence[Colour], download: bool
+) -> Task:
+    if recipe.network == "mask-rcnn":
+        from labs.instances import InstanceTask  # torchvision's detection models are slow to import
+
+        return InstanceTask(recipe, classes, download)
+    return SemanticTask(recipe, classes, colours, download)
 
 
 def load_task(folder: Path) -> Task:
     """The trained model, from its folder alone: no data set and no download."""
     record = read_record(folder)
-    recipe = make_recipe(record["recipe"], str(folder / RECORD))
-    task = make_task(recipe, record["classes"], record["colours"], download=False)
-    fit_weights(task.model, read_weights(folder / WEIGHTS))
+    task = make_task(record["recipe"], record["classes"], record["colours"], download=False)
+    load_weights(task.model, read_weights(folder / WEIGHTS))
     task.model.eval()
     return task
+
+
+def interrupted_settings(folder: Path) -> dict[str, Any]:
+    """What the interrupted run in `folder` was started with."""
+    try:
+        state = torch.load(folder / CHECKPOINT, "cpu", weights_only=True, mmap=True)
+        settings: dict[str, Any] = FORMAT_1 | state["settings"]
+    except Exception as error:  # a damaged file can fail in almost any way
+        raise UserError(f"{folder / CHECKPOINT} is damaged. Delete it to start again.") from error
+    return settings

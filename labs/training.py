@@ -3,28 +3,36 @@
 import json
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import torch
 from PIL import Image
 from torch import nn
+from torch.optim import Optimizer
 
-from labs.datasets import Dataset, Pair, spread
+from labs import ranks
+from labs.buckets import fetch
 from labs.recipe import Recipe
-from labs.sampling import resize
-from labs.store import CHECKPOINT, RECORD, RUN_FORMAT, WEIGHTS, read_record
-from labs.task import Task, frozen_parts, make_task
-from upconv.board import Board
-from upconv.cli import UserError
-from upconv.files import atomic_file, write_text
-from upconv.images import Pixels, read_rgb
-from upconv.optim import scale_learning_rates, warm_up_then_decay
-from upconv.runs import Budget, Run
-from upconv.weights import read_weights
+from labs.records import CHECKPOINT, RECORD, RUN_FORMAT, WEIGHTS, Record, read_record
+from labs.report import SHOWN, THUMBNAIL, plot_curves
+from labs.sampling import training_samples
+from labs.store import interrupted_settings, make_task
+from labs.task import Task, frozen_parts
+from labs.tracking import Tracker
+from upconv.data.dataset import Dataset, Split, absent_classes
+from upconv.data.images import Pixels, read_rgb, resize
+from upconv.errors import UserError
+from upconv.files import atomic_file, short_hash, write_text
+from upconv.training.optim import Muon, scale_learning_rates, warm_up_then_decay
+from upconv.training.run import Budget, Run
+from upconv.training.tensors import has_fast_bfloat16, to_device
+from upconv.training.weights import read_weights, save_weights
+from upconv.viz.masks import colourise
 
 SCHEDULES: dict[str, Callable[[float], float]] = {
     "constant": lambda progress: 1.0,
@@ -33,37 +41,86 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
 }
 OPTIMISERS: dict[str, Any] = {
     "adam": partial(torch.optim.Adam, fused=True),
-    "adamw": partial(torch.optim.AdamW, fused=True),
+    **dict.fromkeys(("adamw", "muon"), partial(torch.optim.AdamW, fused=True)),
     "sgd": partial(torch.optim.SGD, momentum=0.9),
     "rmsprop": torch.optim.RMSprop,
 }
+CLASSIFIERS = (
+    "classifier.",
+    "head.classifier.",
+    "roi_heads.box_predictor.",
+    "roi_heads.mask_predictor.",
+)
 CURVE_POINTS = 50
 CHECK_IMAGES = 250  # enough to pick the best weights, which are then scored on all
-SHOWN, THUMBNAIL = 3, (192, 256)
 
 
 @dataclass(frozen=True)
-class Plan:
-    """How long to train: the first of steps, epochs and seconds that is given."""
+class Job:
+    """All that decides a run's result."""
 
-    steps: int | None = None
-    epochs: int | None = None
-    seconds: float | None = None
+    recipe: Recipe
+    dataset: Dataset
+    data: str  # what the user called it
+    budget: Budget
     seed: int = 0
 
+    def plan(self) -> dict[str, Any]:
+        return {**asdict(self.budget), "seed": self.seed}
 
-def _take_weights(model: nn.Module, source: Path, recipe: Recipe, dataset: Dataset) -> None:
-    """Everything but the classifier, which is new unless the classes are the same."""
-    record = read_record(source)
-    if record["recipe"]["network"] != recipe.network:
-        raise UserError(f"{source} is a {record['recipe']['network']}. Give that as --network.")
-    state = read_weights(source / WEIGHTS)
-    if record["classes"] != list(dataset.classes):
-        last = ("classifier.", "roi_heads.box_predictor.", "roi_heads.mask_predictor.")
-        state |= {
-            name: value for name, value in model.state_dict().items() if name.startswith(last)
+    def fingerprint(self) -> str:
+        """Of the data, and the same for a copy of it on another machine."""
+        splits = [self.dataset.splits[name] for name in ("train", "valid")]
+        files = [(path.name, path.stat().st_size) for split in splits for path in split.files()]
+        first = splits[0].subsample(3)
+        masks = [first.read_mask(sample).tobytes()[::97] for sample in first.samples]
+        return short_hash((self.dataset.info.classes, len(splits[1]), files, masks))
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            **msgspec.to_builtins(self.recipe),
+            **self.plan(),
+            "fingerprint": self.fingerprint(),
         }
+
+
+class SharedRun(Run):
+    """All ranks keep the slowest one's clock, so they stop on the same step. Rank 0 saves."""
+
+    after_save: Callable[[], None]
+
+    def _end_step(self, seconds: float) -> None:
+        seconds, interrupted = ranks.largest(seconds, self._interrupted)
+        self._interrupted = bool(interrupted)
+        super()._end_step(seconds)
+
+    def save(self) -> None:
+        if ranks.rank() == 0:
+            super().save()
+            self.after_save()
+
+
+def _take_weights(model: nn.Module, source: Path, dataset: Dataset) -> None:
+    """Everything but the classifier, which is new unless the classes are the same."""
+    state = read_weights(source / WEIGHTS)
+    if read_record(source)["classes"] != list(dataset.info.classes):
+        state |= {name: v for name, v in model.state_dict().items() if name.startswith(CLASSIFIERS)}
     model.load_state_dict(state)
+
+
+def make_optimisers(task: Task, recipe: Recipe) -> list[Optimizer]:
+    """Muon takes the hidden layers' kernels, and leaves the rest to AdamW."""
+    learning = {name: p for name, p in task.learner.named_parameters() if p.requires_grad}
+    hidden = [n for n, p in learning.items() if p.ndim in (2, 4) and not n.startswith(CLASSIFIERS)]
+    kernels = [learning.pop(name) for name in hidden if recipe.optimiser == "muon"]
+    groups = [
+        {"params": [p for p in learning.values() if p.ndim > 1], "weight_decay": recipe.l2},
+        {"params": [p for p in learning.values() if p.ndim <= 1], "weight_decay": 0},
+    ]
+    optimisers = [OPTIMISERS[recipe.optimiser](groups, lr=recipe.lr)]
+    if kernels:
+        optimisers.append(Muon(kernels, 10 * recipe.lr, weight_decay=recipe.l2))
+    return optimisers
 
 
 def _save_column(pictures: list[Pixels], path: Path) -> Pixels:
@@ -73,109 +130,154 @@ def _save_column(pictures: list[Pixels], path: Path) -> Pixels:
     return column
 
 
-def _check(
-    task: Task, run: Run, dataset: Dataset, pairs: list[Pair], folder: Path, board: Board
-) -> int:
+def _check(task: Task, run: Run, valid: Split, shown: Split, folder: Path, tracker: Tracker) -> int:
     """Validate, and keep the weights if they are the best so far. Returns checks since those."""
+    ranks.share_buffers(task.learner)
     task.model.eval()
-    scores = task.validate(dataset, pairs)
+    scores = task.validate(valid)
     history = run.notes.setdefault("history", [])
     if not all(math.isfinite(value) for value in scores.values() if isinstance(value, float)):
         raise UserError(f"Training diverged at step {run.step}. Lower --lr.")
     history.append({"step": run.step, "seconds": run.seconds, "train loss": run.loss, **scores})
     best = max(range(len(history)), key=lambda i: history[i]["score"])
     if best == len(history) - 1:
-        run.notes["best"] = best, {k: v.cpu().clone() for k, v in task.model.state_dict().items()}
-
-    images = [read_rgb(image) for image, _ in spread(dataset.valid, SHOWN)]
-    path = folder / "samples" / f"check-{len(history)}.png"
-    board.picture("masks", _save_column([task.predict(i)[1] for i in images], path), run.step)
+        run.notes["best"] = best, {k: v.cpu().clone() for k, v in task.learner.state_dict().items()}
+    if ranks.rank() == 0:
+        masks = [colourise(task.predict(read_rgb(s.image)), task.colours) for s in shown.samples]
+        path = folder / "samples" / f"check-{len(history)}.png"
+        tracker.picture("masks", _save_column(masks, path), run.step)
     for name, value in scores.items():
         if isinstance(value, float):
-            board.number(f"valid/{name}", value, run.step)
+            tracker.number(f"valid/{name}", value, run.step)
     return len(history) - 1 - best
 
 
-def train(
-    recipe: Recipe, dataset: Dataset, plan: Plan, folder: Path, device: torch.device, board: Board
-) -> dict[str, Any]:
-    """Train into `folder`, going on from a checkpoint if it has one. Returns the run's record."""
-    if not dataset.valid:
-        raise UserError(f"{dataset.folder} has no image to validate on. It needs two or more.")
-    resuming = (folder / CHECKPOINT).exists()
-    torch.manual_seed(plan.seed)
-    download = recipe.pretrained and not recipe.start and not resuming
-    task = make_task(recipe, dataset.classes, dataset.colours, download)
-    model = task.model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    if recipe.start:
-        _take_weights(model, Path(recipe.start), recipe, dataset)
-    frozen = nn.ModuleList(frozen_parts(task, recipe)).requires_grad_(False)
-    sampler = task.prepare(dataset)
-
-    learning = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    kernels = [parameter for parameter in learning if parameter.ndim > 1]
-    groups = [
-        {"params": kernels, "weight_decay": recipe.l2},
-        {"params": [parameter for parameter in learning if parameter.ndim == 1], "weight_decay": 0},
-    ]
-    optimiser = OPTIMISERS[recipe.optimiser](groups, lr=recipe.lr)
-    mixed = recipe.precision == "mixed" or (recipe.precision == "auto" and device.type == "cuda")
-    scaler = torch.amp.GradScaler(device.type, enabled=mixed and device.type == "cuda")
-
-    epoch = math.ceil(len(sampler.pairs) / recipe.batch)
-    budget = Budget(plan.steps or (plan.epochs and plan.epochs * epoch), plan.seconds)
-    checks = plan.epochs or recipe.checks
-    scored = spread(dataset.valid, recipe.valid_images or len(dataset.valid))
-    sampling_pays = checks * CHECK_IMAGES + len(scored) < checks * len(scored)
-    checked = spread(scored, CHECK_IMAGES) if sampling_pays else scored
-    data = f"{dataset.folder.resolve()} (with the fingerprint {dataset.fingerprint()})"
-    settings = {**asdict(recipe), **asdict(plan), "data": data}
-    run = Run(model, [optimiser], budget, plan.seed, folder / CHECKPOINT, settings)
-    if resuming:
-        run.resume()
-
-    for progress in run:
+def _steps(task: Task, run: Run, job: Job, check: Callable[[], int], tracker: Tracker) -> None:
+    recipe, device = job.recipe, next(task.model.parameters()).device
+    sampler = task.prepare(job.dataset.splits["train"], run)
+    counts = np.sum(ranks.gather(sampler.picker.counts.sum(0)), axis=0)
+    if recipe.network != "mask-rcnn" and (
+        absent := absent_classes(job.dataset.info, counts, "that was read")
+    ):
+        print(f"WARNING: {absent}")
+    learner, frozen = ranks.parallel(task.learner), frozen_parts(task, recipe)
+    norms = [layer for layer in task.learner.modules() if isinstance(layer, nn.BatchNorm2d)]
+    kernels = [p for p in task.learner.parameters() if p.requires_grad and p.ndim > 1]
+    scaler = torch.amp.GradScaler(device.type, enabled=task.mixed and device.type == "cuda")
+    checks, start, was_late = job.budget.epochs or recipe.checks, run.notes.get("start", 0), None
+    for clock in run:
+        progress = (clock - start) / (1 - start)  # of the part that is left after the features
         if progress * checks >= len(run.notes.get("history", [])) + 1 - 1e-9:
             with run.paused():
-                if _check(task, run, dataset, checked, folder, board) >= recipe.patience:
-                    break
-        model.train()
-        frozen.eval()  # or their BatchNorm statistics would drift
-        scale_learning_rates([optimiser], SCHEDULES[recipe.schedule](progress))
-        with torch.autocast(device.type, enabled=mixed):
-            loss = task.loss(*sampler.batch(run.rng))
+                if check() >= recipe.patience:
+                    return
+            was_late = None
+        if (is_late := progress >= 1 - recipe.late) != was_late:
+            task.learner.train()
+            for part in [*frozen, *norms * is_late]:
+                part.eval()  # their BatchNorm statistics then stay as they are
+            ranks.share_buffers(task.learner)
+            was_late = is_late
+        count, size = recipe.batch, recipe.size
+        if is_late and recipe.view == "crop":  # large crops look more like whole images
+            count, size = max(count // 4, 1), 2 * size
+        # Each step and rank has its own seed, so a resumed run draws what it would have drawn.
+        rng = np.random.default_rng([job.seed, run.step, ranks.rank()])
+        torch.manual_seed(rng.integers(2**62))
+        scale_learning_rates(run.optimisers, SCHEDULES[recipe.schedule](progress))
+        with torch.autocast(device.type, enabled=task.mixed):
+            loss = task.loss(learner, sampler.batch(rng, count, size))
         run.report(loss)
         if recipe.l1:
             loss = loss + recipe.l1 * sum(kernel.abs().sum() for kernel in kernels)
-        optimiser.zero_grad()
+        task.learner.zero_grad()
         scaler.scale(loss).backward()
-        scaler.step(optimiser)
+        for optimiser in run.optimisers:
+            scaler.step(optimiser)
         scaler.update()
-        board.number("train/loss", run.loss, run.step)
         if progress * CURVE_POINTS >= len(curve := run.notes.setdefault("curve", [])):
             curve.append({"step": run.step, "seconds": run.seconds, "train loss": run.loss})
-    else:
-        _check(task, run, dataset, checked, folder, board)
+        if run.step % 10 == 0:
+            tracker.number("train/loss", run.loss, run.step)
+    check()
 
-    shown = spread(dataset.valid, SHOWN)
-    _save_column([read_rgb(image) for image, _ in shown], folder / "samples" / "image.png")
-    _save_column([task.truth(dataset, pair) for pair in shown], folder / "samples" / "truth.png")
+
+def train(
+    job: Job,
+    folder: Path,
+    device: torch.device,
+    tracker: Tracker,
+    after_save: Callable[[], None] = lambda: None,
+) -> Record | None:
+    """Train into `folder`, going on from a checkpoint if it has one. Rank 0 gets the record."""
+    recipe, info, valid = job.recipe, job.dataset.info, job.dataset.splits["valid"]
+    resuming = (folder / CHECKPOINT).exists()
+    torch.manual_seed(job.seed)
+    # A checkpoint holds the whole model, except for dinov2's frozen transformer.
+    download = (
+        recipe.pretrained and not recipe.start and (not resuming or recipe.network == "dinov2")
+    )
+    task = make_task(recipe, info.classes, info.colours, download)
+    if recipe.start and (not resuming or recipe.network == "dinov2"):
+        _take_weights(task.model, fetch(recipe.start), job.dataset)
+    to_device(task.model, device)
+    nn.ModuleList(frozen_parts(task, recipe)).requires_grad_(False)
+    is_faster = device.type == "cuda" or (
+        has_fast_bfloat16(device) and recipe.network != "mask-rcnn"
+    )
+    task.mixed = recipe.precision == "mixed" or (recipe.precision == "auto" and is_faster)
+
+    images = len(training_samples(job.dataset.splits["train"], recipe))
+    epochs = job.budget.epochs and job.budget.epochs * math.ceil(
+        images / recipe.batch / ranks.count()
+    )
+    budget = replace(job.budget, steps=job.budget.steps or epochs)
+    settings = {**job.settings(), "data": job.data}
+    if resuming:  # the fingerprint decides, since the data may lie elsewhere now
+        settings["data"] = interrupted_settings(folder)["data"]
+    run = SharedRun(
+        task.learner, make_optimisers(task, recipe), budget, job.seed, folder / CHECKPOINT, settings
+    )
+    run.after_save = after_save
+    if resuming:
+        run.resume()
+    tracker.start(folder.name, settings, run.notes)
+
+    checks = job.budget.epochs or recipe.checks
+    scored, shown = valid.subsample(recipe.valid_images or len(valid)), valid.subsample(SHOWN)
+    sampling_pays = checks * CHECK_IMAGES + len(scored) < checks * len(scored)
+    checked = scored.subsample(CHECK_IMAGES) if sampling_pays else scored
+    _steps(task, run, job, partial(_check, task, run, checked, shown, folder, tracker), tracker)
+
     best, state = run.notes["best"]
-    model.load_state_dict(state)
+    task.learner.load_state_dict(state)
     if sampling_pays:
-        run.notes["history"][best] |= task.validate(dataset, scored)
+        run.notes["history"][best] |= task.validate(scored)
+    if ranks.rank():
+        return None
+    truths = [colourise(task.truth(shown, sample), task.colours) for sample in shown.samples]
+    _save_column(
+        [read_rgb(sample.image) for sample in shown.samples], folder / "samples" / "image.png"
+    )
+    _save_column(truths, folder / "samples" / "truth.png")
     record = {
         "format": RUN_FORMAT,
-        "recipe": asdict(recipe),
-        "plan": asdict(plan),
-        "data": str(dataset.folder),
-        "classes": list(dataset.classes),
-        "colours": list(dataset.colours),
-        "parameters": sum(parameter.numel() for parameter in model.parameters()),
+        "recipe": msgspec.to_builtins(recipe),
+        "plan": job.plan(),
+        "data": job.data,
+        "fingerprint": settings["fingerprint"],
+        "classes": list(info.classes),
+        "colours": list(info.colours),
+        "parameters": sum(parameter.numel() for parameter in task.model.parameters()),
+        "ranks": ranks.count(),
+        "images": run.notes.get("images", images),
         "history": run.notes["history"],
         "curve": run.notes["curve"],
         "best": best,
     }
-    run.finish(folder / WEIGHTS)
-    write_text(folder / RECORD, json.dumps(record, indent=1))
+    save_weights(task.model, folder / WEIGHTS)
+    plot_curves({folder.name: [record]}, folder / "curves.png")
+    write_text(folder / RECORD, json.dumps(record))
+    (folder / CHECKPOINT).unlink(missing_ok=True)
+    after_save()
     return record

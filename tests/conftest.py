@@ -28,8 +28,13 @@ def pytest_configure(config):
             "MPLCONFIGDIR",
             "TORCHINDUCTOR_CACHE_DIR",
             "HF_HOME",
+            "WANDB_CACHE_DIR",
+            "WANDB_CONFIG_DIR",
+            "WANDB_DATA_DIR",
+            "XDG_CACHE_HOME",
         ):
             os.environ[name] = folder
+        os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
         os.environ["HF_HUB_OFFLINE"] = os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
 
 
@@ -50,7 +55,7 @@ def flat(tmp_path_factory):
 @pytest.fixture(scope="session")
 def game(tmp_path_factory):
     folder = tmp_path_factory.mktemp("game")
-    write_splits(folder, "tests", {"train": 40, "valid": 10, "test": 8}, "a secret", 1)
+    write_splits(folder, "tests", {"train": 40, "valid": 10, "test": 8}, 1)
     return folder
 
 
@@ -69,3 +74,19 @@ def homework(tmp_path):
     for path in (ROOT / "homework").glob("*.py"):
         shutil.copy(path, tmp_path / "homework")
     return tmp_path / "homework"
+
+
+@pytest.fixture
+def no_downloads(monkeypatch):
+    """Pretrained networks get random weights, and DINOv2 has one block, which is quicker."""
+    import timm
+
+    create = timm.create_model
+
+    def offline(name, pretrained, **options):
+        if "dinov2" not in name:
+            return create(name, False, **options)
+        torch.manual_seed(0)
+        return create(name, False, depth=1, init_values=1.0)
+
+    monkeypatch.setattr(timm, "create_model", offline)

@@ -1,23 +1,28 @@
+import csv
 import os
 import subprocess
 import sys
 import textwrap
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from msgspec.structs import replace
 from PIL import Image
 
 from grader.measure import measure
 from grader.rubric import load_rubric
 from grader.scoring import judge
-from upconv.contract import COLOURS, MEAN, STD
-from upconv.dataset import Split
+from upconv.data.dataset import open_split
+from upconv.data.info import DatasetInfo
 
 ROOT = Path(__file__).parents[1]
+REAL = ROOT.parent / "shared" / "data"
+INFO = DatasetInfo()
+COLOURS, MEAN, STD = INFO.colours, INFO.mean, INFO.std
+real_data = pytest.mark.skipif(not REAL.is_dir(), reason="needs the real data sets")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's confinement")
 
 # Gives each 2x2 block the class whose colour is nearest, which is exact on paint_frames().
@@ -94,9 +99,9 @@ def grade(path, data, launcher, official=False, rules=None, **limits):
     rubric = replace(
         rubric, limits=replace(rubric.limits, **limits), rules=replace(rubric.rules, **rules or {})
     )
-    test = Split(data, "test") if official else None
-    evidence = measure(Path(path), Split(data, "valid"), test, rubric.limits, launcher)
-    return judge(evidence, rubric, "flat", official)
+    test = open_split(data, "test") if official else None
+    evidence = measure(Path(path), open_split(data, "valid"), test, rubric.limits, launcher)
+    return judge(evidence, rubric, INFO, "flat", official)
 
 
 def environment(path=ROOT):
@@ -117,3 +122,25 @@ def call(main, *arguments):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "argv", ["upconv", *map(str, arguments)])
         return main()
+
+
+def table(path, separator=","):
+    with open(path, encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file, delimiter=separator))
+
+
+def edit(path, *pairs):
+    """Replace each old text, which must be there, by the new one after it."""
+    text = Path(path).read_text("utf-8")
+    for old, new in zip(pairs[::2], pairs[1::2], strict=True):
+        assert old in text
+        text = text.replace(old, new)
+    Path(path).write_text(text, "utf-8")
+
+
+def put(path, pixels, palette=None, **options):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    image = pixels if isinstance(pixels, Image.Image) else Image.fromarray(np.asarray(pixels))
+    if palette:
+        image.putpalette(palette)
+    image.save(path, **options)

@@ -1,3 +1,4 @@
+import json
 import os
 
 import numpy as np
@@ -5,13 +6,12 @@ import pytest
 from helpers import paint_frames
 from PIL import Image
 
-from upconv.cli import UserError
-from upconv.crops import Cropper
-from upconv.dataset import Split, find_data
-from upconv.files import atomic_file, atomic_folder
-from upconv.frames import load_frames, stream_frames
-from upconv.game import generate
-from upconv.losses import class_weights
+from upconv.cli import find_data
+from upconv.data.cache import load_frames, stream_frames
+from upconv.data.crops import Cropper
+from upconv.data.dataset import Split, open_split
+from upconv.data.info import VOID
+from upconv.errors import UserError
 
 
 @pytest.mark.parametrize("mode", ["RGBA", "P", "L", "LA", "1", "I;16"])
@@ -63,7 +63,7 @@ def test_the_cache_follows_the_files(tmp_path):
 
 def test_streamed_frames_are_the_files_own(tmp_path, monkeypatch):
     labels = paint_frames(tmp_path / "set" / "valid", 3)
-    split = Split(tmp_path / "set", "valid")
+    split = open_split(tmp_path / "set", "valid")
     decoded = list(stream_frames(split))
     assert not (tmp_path / "data").exists()  # only training fills the cache
     load_frames(tmp_path / "set", "valid")
@@ -76,37 +76,36 @@ def test_streamed_frames_are_the_files_own(tmp_path, monkeypatch):
     assert not list(stream_frames(split))[1].label.any()
 
 
-@pytest.mark.parametrize("part", ["images", "labels", "counts.npy"])
+@pytest.mark.parametrize("part", ["images.npy", "labels.npy", "counts.npy"])
 def test_a_part_of_a_cache_is_made_again(tmp_path, part):
     labels = paint_frames(tmp_path / "set" / "valid", 2)
     load_frames(tmp_path / "set", "valid")
     (path,) = tmp_path.glob(f"data/cache/*/{part}")
-    path.unlink() if part == "counts.npy" else os.truncate(path, 100)
-    streamed = [frame.label for frame in stream_frames(Split(tmp_path / "set", "valid"))]
+    path.unlink() if part == "counts.npy" else os.truncate(path, 200)
+    streamed = [frame.label for frame in stream_frames(open_split(tmp_path / "set", "valid"))]
     assert np.array_equal(streamed, labels)
     assert np.array_equal(load_frames(tmp_path / "set", "valid").labels, labels)
 
 
-def test_which_data_is_used(tmp_path, monkeypatch):
-    monkeypatch.setattr(generate, "BUILTIN_SIZES", {"train": 2, "valid": 1})
+def test_which_data_is_used(tmp_path):
     with pytest.raises(UserError, match="no folder"):
         find_data(tmp_path / "typo")
     assert not (tmp_path / "data").exists()
+    paint_frames(tmp_path / "data" / "builtin" / "train", 2)
     assert find_data(None).as_posix() == "data/builtin"
-    assert len(Split(find_data(None), "train")) == 2
     paint_frames(tmp_path / "data" / "train", 1)
     assert find_data(None).as_posix() == "data"
     with pytest.raises(UserError, match="no valid/"):
-        Split(find_data(None), "valid")
+        open_split(find_data(None), "valid")
 
 
 def test_crops_hold_their_class_and_match_their_labels(game, flat):
     rng = np.random.default_rng(0)
     cropper = Cropper(load_frames(game, "train"))
-    _, labels = cropper.cut(rng, cropper.spots(rng, 50, {3: 1.0}), 24, flip=True)
+    _, labels = cropper.crop(rng, cropper.random_pixels(rng, 50, {3: 1.0}), 24, flip=True)
     assert (labels == 3).any((1, 2)).all()
     cropper = Cropper(load_frames(flat, "train"))
-    images, labels = cropper.cut(rng, cropper.spots(rng, 20), 40, flip=True)
+    images, labels = cropper.crop(rng, cropper.random_pixels(rng, 20, {}), 40, flip=True)
     assert labels.shape == (20, 32, 40)
     assert np.array_equal(images.any(3), labels > 0)
 
@@ -114,16 +113,38 @@ def test_crops_hold_their_class_and_match_their_labels(game, flat):
 def test_a_set_may_lack_a_class(tmp_path):
     paint_frames(tmp_path / "set" / "train", 2, classes=3)
     frames = load_frames(tmp_path / "set", "train")
-    assert class_weights(frames.shares, 0.5).isfinite().all()
-    assert len(Cropper(frames).spots(np.random.default_rng(0), 4, {4: 1.0})) == 4
+    assert len(Cropper(frames).random_pixels(np.random.default_rng(0), 4, {4: 1.0})) == 4
 
 
-def test_a_failed_write_leaves_what_was_there(tmp_path):
-    (tmp_path / "file").write_text("old")
-    with pytest.raises(KeyboardInterrupt), atomic_file(tmp_path / "file") as draft:
-        draft.write_text("half")
-        raise KeyboardInterrupt
-    with pytest.raises(KeyboardInterrupt), atomic_folder(tmp_path / "folder") as draft:
-        (draft / "half").touch()
-        raise KeyboardInterrupt
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("file", "old")]
+@pytest.mark.parametrize(
+    ("chances", "words"),
+    [
+        ({1: -0.1}, "0 or more"),
+        ({1: 0.7, 2: 0.6}, "add up to 1.3"),
+        ({6: 0.1}, "no class"),
+        ({"enemy": 0.1}, r"1 \(enemy\)"),
+        ({1: float("nan")}, "0 or more"),
+    ],
+)
+def test_bad_crop_chances_are_errors(flat, chances, words):
+    with pytest.raises(UserError, match=words):
+        Cropper(load_frames(flat, "train")).random_pixels(np.random.default_rng(0), 4, chances)
+
+
+def test_a_data_set_names_its_own_classes_and_void(tmp_path):
+    labels = paint_frames(tmp_path / "set" / "train", 2, classes=3)
+    info = {"classes": ["kart", "road"], "colours": [[255, 0, 0], [0, 255, 0]], "void": [0, 0, 0]}
+    (tmp_path / "set" / "dataset.json").write_text(json.dumps(info))
+    frames = load_frames(tmp_path / "set", "train")
+    assert np.array_equal(frames.labels, np.array([VOID, 0, 1])[labels])
+    pixels = Cropper(frames).random_pixels(np.random.default_rng(0), 50, {})
+    assert all(frames.labels[pixel] != VOID for pixel in pixels)
+    for change, words in (
+        ({"colors": []}, "Did you mean colours"),
+        ({"classes": ["a"]}, "one colour for each"),
+        ({"void": [0, 255, 0]}, "colour of its own"),
+        ({"std": [1, 0, 1]}, "std"),
+    ):
+        (tmp_path / "set" / "dataset.json").write_text(json.dumps(info | change))
+        with pytest.raises(UserError, match=f"dataset.json.*{words}"):
+            open_split(tmp_path / "set", "train")

@@ -1,14 +1,15 @@
 """Damaged zips and lying workers end in a status: no crash, no hang and no unearned point."""
 
 import io
+import json
 import os
 import random
 import subprocess
 import sys
 import time
-from dataclasses import asdict
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from helpers import grade, submit, zipped
 
@@ -17,7 +18,6 @@ from grader.evidence import Facts, Failure
 from grader.launch import Child, Launcher
 from grader.rubric import load_rubric
 from grader.submission import stage_submission
-from upconv.metrics import Confusion
 
 
 def mutate(data, rng):
@@ -62,35 +62,50 @@ class Replay(Launcher):
 
     def __init__(self, replies):
         super().__init__()
-        self.replies = encode({"ready": {}}) + replies
+        self.replies = encode({"type": "Ready", "cpu_seconds": 0, "memory": 0}) + replies
         self.process = subprocess.Popen([sys.executable, "-S", "-c", ""])
 
-    def start(self):
+    def start(self, training=False):
         pipes = open(os.devnull, "wb"), Slow(self.replies), open(os.devnull, "rb")  # noqa: SIM115
-        return Child(self.process.pid, *pipes, self.process.wait)
+        return Child(self.process.pid, *pipes, lambda: (self.process.wait(), 0))
 
 
 def encode(*messages):
     pipe = io.BytesIO()
     for message in messages:
-        protocol.send(pipe, message)
+        is_note = isinstance(message, dict)
+        body = json.dumps(message).encode() if is_note else message
+        pipe.write(protocol.HEADER.pack(protocol.NOTE if is_note else protocol.BYTES, len(body)))
+        pipe.write(body)
     return pipe.getvalue()
 
 
 def test_the_workers_replies(flat, monkeypatch):
     monkeypatch.setattr("fcntl.fcntl", lambda *_: None)
     rng, statuses = random.Random(0), set()
-    facts = asdict(Facts(168, 0, "", True, True, False))
+    facts = msgspec.to_builtins(Facts(168, 0, "", True, True, False))
     odd = [None, True, -1, 10**30, float("nan"), "ok", "\ud800\x1b", [], {"score": 130}]
-    honest = [{"weights": {"hash": "h", "count": 168}}, {"facts": facts}, *[bytes(2 * 32 * 48)] * 3]
+    honest = [
+        {"type": "Weights", "hash": "h", "count": 168, "source": ""},
+        {"type": "Traced", "facts": facts},
+        *[bytes(2 * 32 * 48)] * 3,
+    ]
     submit("hw")
     for _ in range(250):
         messages = list(honest)
         messages[rng.randrange(5)] = rng.choice(
             [
-                {"facts": facts | {rng.choice([*facts, "score"]): rng.choice(odd)}},
-                {"failure": {"status": rng.choice(odd), "message": "x", "traceback": ""}},
-                {"failure": {"status": "nan_output", "message": rng.choice(odd), "traceback": ""}},
+                {
+                    "type": "Traced",
+                    "facts": facts | {rng.choice([*facts, "score"]): rng.choice(odd)},
+                },
+                {"type": "Failed", "status": rng.choice(odd), "message": "x", "traceback": ""},
+                {
+                    "type": "Failed",
+                    "status": "nan_output",
+                    "message": rng.choice(odd),
+                    "traceback": "",
+                },
                 {"status": "ok", "score": 130, "miou": 1.0},
                 bytes([rng.randrange(8)]) * rng.choice([0, 3071, 3072, 3072, 3073]),
             ]
@@ -101,5 +116,5 @@ def test_the_workers_replies(flat, monkeypatch):
         assert result.score == 0  # nothing here predicts better than chance
         assert (result.message + result.evidence.traceback).replace("\n", "").isprintable()
         if counts := result.evidence.confusion.get("valid"):
-            assert np.sum(Confusion(counts=counts).counts) == 5 * 32 * 48
+            assert np.sum(counts) == 5 * 32 * 48
     assert {"ok", "bad_reply", "crash", "nan_output"} <= statuses

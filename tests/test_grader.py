@@ -40,11 +40,22 @@ VARIATIONS = {
     "plain import": {"top": "from utils import X"},
     "own folder's name": {"top": "from my_hw.utils import X"},
     "subpackage": {"top": "from .extra.blocks import Y"},
-    "torchvision": {"top": "import torchvision, matplotlib.pyplot, upconv.losses"},
+    "torchvision": {"top": "import torchvision, matplotlib.pyplot, upconv.metrics"},
     "makes a log folder": {"top": "import os; os.makedirs('logs/a'); open('logs/a/b', 'w')"},
     "saved on a GPU": {"weights": as_if_from_a_gpu()},
     "DataParallel": {"weights": prefixed("module.")},
     "torch.compile": {"weights": prefixed("_orig_mod.module.")},
+    "another prefix": {"weights": prefixed("model.")},
+    "a checkpoint": {"weights": {"model": sound_weights(), "epoch": 3, "optimiser": {"state": {}}}},
+    "averaged": {"weights": prefixed("module.") | {"n_averaged": torch.tensor(9)}},
+    "with extras": {"weights": sound_weights() | {"total_ops": torch.ones(1), "mask_values": [0]}},
+    "reads PATH": {"top": "import os, getpass; os.environ['PATH'], getpass.getuser()"},
+    "copies a file": {
+        "top": "import shutil, pathlib; shutil.copy(__file__, 'a'); shutil.copy2('a', 'b')\n"
+        "pathlib.Path('c').touch(); open('c')"
+    },
+    "time zones": {"top": "import zoneinfo as z; [z.ZoneInfo(n) for n in z.available_timezones()]"},
+    "a lock": {"top": "import multiprocessing\nwith multiprocessing.Lock(): pass"},
     "half precision": {"weights": {name: t.half() for name, t in sound_weights().items()}},
     "prints a lot": {"forward": "print('é' * 10**6); import os; os.write(1, b'N\\xff' * 999)"},
     "one size only": {"forward": "x = x.view(-1, 3, 32, 48).squeeze()"},
@@ -73,9 +84,27 @@ def test_zips_as_people_make_them(flat, launcher, prefix):
     assert grade(archive, flat, launcher).score == 130
 
 
+def test_a_zip_of_the_whole_working_folder(flat, launcher):
+    junk = {
+        f"work/{name}/{i}": bytes(2**16)
+        for name in (".git", "data/cache", "env")
+        for i in range(30)
+    }
+    junk |= {
+        "work/env/pyvenv.cfg": "",
+        "work/env/lib/models.py": "",
+        "work/old.zip": "",
+        "work/notes.pdf": bytes(2**21),
+    }
+    junk |= {link(f"work/{name}/bin/python"): "/usr/bin/python3" for name in (".venv", "env")}
+    archive = zipped(submit("hw"), "all.zip", "work/homework/", junk)
+    assert grade(archive, flat, launcher, size_mb=1, files=20).score == 130
+
+
 def test_a_zip_inside_a_folder_or_a_zip(flat, launcher):
     Path("upload").mkdir()
     zipped(submit("hw"), "upload/hw.zip")
+    zipped("nowhere", "upload/logs.zip", extra={"log.txt": ""})
     assert grade("upload", flat, launcher).score == 130
     assert grade(zipped("upload", "twice.zip"), flat, launcher).score == 130
 
@@ -91,14 +120,14 @@ for file in gc.get_objects():
         file.write(b"junk" * 9)
 """
 FAILURES = [
-    case("syntax_error", "Mend the line", top="def broken(:"),
+    case("syntax_error", "Fix the line", top="def broken(:"),
     case("import_error", "No module named 'nowhere'", top="import nowhere"),
     case("missing_class", "no class FConvNetModel", code=SOUND.replace("FConvNetModel", "Net")),
     case("constructor_error", "default", code=SOUND.replace("__init__(self)", "__init__(self, n)")),
     case("corrupt_weights", "cut short", weights=saved(sound_weights())[:700]),
     case("corrupt_weights", "damaged", weights=b""),
     case("pickled_model", "state_dict()", weights=saved(torch.nn.Conv2d(3, 6, 1))),
-    case("not_a_state_dict", "plain state_dict", weights={"model": sound_weights(), "epoch": 3}),
+    case("not_a_state_dict", "torch.save(", weights={"a": sound_weights(), "b": sound_weights()}),
     case("lfs_pointer", "git lfs pull", weights=b"version https://git-lfs.github.com/spec/v1\n"),
     case("key_mismatch", "They lack more.bias", init="self.more = nn.Conv2d(1, 1, 1)"),
     case(
@@ -119,7 +148,7 @@ FAILURES = [
     case("crash", "exit code 3", forward="import os; os._exit(3)"),
     case("crash", "without an answer", forward="import ctypes; ctypes.string_at(0)"),
     case("timeout", "endless loop", {"stall_seconds": 0.5}, top="while True: pass"),
-    case("timeout", "in all", {"seconds": 0.5}, forward="import time; time.sleep(0.4)"),
+    case("timeout", "in all", {"seconds": 0.5}, forward="import time; time.sleep(1)"),
     case(
         "out_of_memory",
         "50 MB",
@@ -183,6 +212,7 @@ def test_missing_and_damaged_parts(flat, launcher, tmp_path):
     assert outcome("hw") == "missing_weights"
     Path("hw/models.py").unlink()
     assert outcome("hw") == "missing_model"
+    (submit("hw") / "fconvnet.th").unlink()
     Path("hw/fconvnet.th").symlink_to(tmp_path / "elsewhere.th")
     assert outcome("hw") == "unsafe_path"
 
@@ -202,10 +232,8 @@ def test_local_grading_leaves_no_process(flat, tmp_path):
         while True: pass
     """
     assert grade(submit("hw", top=top), flat, Launcher(1), stall_seconds=1).status == "timeout"
-    try:
-        assert psutil.Process(int(Path("pid").read_text())).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess as gone:
-        assert gone.pid > 0
+    living = [p.pid for p in psutil.process_iter(["status"]) if p.info["status"] != "zombie"]
+    assert int(Path("pid").read_text()) not in living
 
 
 def test_the_command_its_files_and_its_exit_codes(flat, tmp_path):

@@ -1,50 +1,90 @@
 import json
-from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import call
+from helpers import call, put
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from PIL import Image
 
-from labs import sampling, semantic, training
+import labs
+from labs import features, sampling, semantic, training
 from labs.__main__ import main
-from labs.datasets import open_dataset
+from labs.encoders import IMAGENET
 from labs.instances import annotation, mask_ap
+from labs.jobs import training_dataset
 from labs.recipe import NETWORKS, Recipe, make_recipe
 from labs.sampling import Sampler
-from labs.store import load_task
+from labs.store import load_task, make_task
 from labs.study import STUDIES, load_study
-from labs.task import make_task
-from labs.training import Plan, train
-from upconv.board import Board
-from upconv.cli import UserError
-from upconv.contract import VOID
-from upconv.runs import Run
+from labs.tracking import Tracker
+from labs.training import Job, train
+from upconv.data.info import VOID
+from upconv.data.layouts import DataOptions, open_dataset
+from upconv.errors import UserError
+from upconv.training import Budget, Run, to_input
 
-SMALL = Recipe(network="unet", pretrained=False, size=32, batch=2, checks=1, valid_images=1)
+SMALL = Recipe(
+    network="unet", width=0.25, size=32, batch=2, checks=1, valid_images=1, precision="float32"
+)
 
 
-def fit(recipe, data, folder, steps=2, **plan):
-    plan = Plan(steps, **plan)
-    return train(recipe, open_dataset(data), plan, Path(folder), torch.device("cpu"), Board(None))
+def fit(recipe, data, folder, steps=2, **budget):
+    job = Job(recipe, training_dataset(recipe, data, DataOptions()), "", Budget(steps, **budget))
+    return train(job, Path(folder), torch.device("cpu"), Tracker())
 
 
 @pytest.mark.parametrize("network", NETWORKS)
-def test_the_contract_of_every_network(network, game):
+def test_the_contract_of_every_network(network, game, no_downloads):
     """It trains on a batch of one, takes odd sizes, and comes back from disk as it was."""
-    record = fit(replace(SMALL, network=network, batch=1, size=33, scale=0.5), game, "run", 1)
-    task, dataset = load_task(Path("run")), open_dataset(game)
-    with torch.no_grad():
-        again = task.validate(dataset, dataset.valid[:1])
-    for name in again.keys() - {"classes"}:
+    settings = {"batch": 1, "size": 33, "scale": 0.25, "checks": 1, "valid_images": 1}
+    recipe = make_recipe(settings | {"network": network, "precision": "float32"}, "")
+    record, task = fit(recipe, game, "run", 1), load_task(Path("run"))
+    again = task.validate(
+        training_dataset(recipe, game, DataOptions()).splits["valid"].subsample(1)
+    )
+    for name in again.keys() - {"classes", "confusion"}:
         assert again[name] == pytest.approx(record["history"][0][name], abs=1e-3)
     for size in ((1, 1), (37, 71)):
-        assert task.predict(np.zeros((*size, 3), np.uint8))[0].shape == size
+        assert task.predict(np.zeros((*size, 3), np.uint8)).shape == size
+
+
+def test_training_sees_the_features_that_prediction_computes(no_downloads, monkeypatch):
+    rng = np.random.default_rng(0)
+    for i in range(3):
+        put(f"set/images/{i}.png", image := rng.integers(256, size=(45, 530, 3), dtype=np.uint8))
+        put(f"set/masks/{i}.png", image[..., 0] // 128)
+    recipe, dataset = make_recipe({}, ""), open_dataset(Path("set"))
+    task, split = make_task(recipe, "ab", [], False), dataset.splits["train"].subsample(1)
+    sampler = task.prepare(split, Run(task.learner, [], Budget(1), 0))
+    seen = []
+    task.learner.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[1]))
+    with torch.no_grad():
+        task.model.eval()(to_input(next(iter(split)).image[None], *IMAGENET))
+    stored = torch.from_numpy(np.hstack([tile[2] for tile in sampler.tiles])).view(torch.bfloat16)
+    assert len(sampler.tiles) == 2
+    torch.testing.assert_close(stored.float(), seen[0][0].permute(1, 2, 0), atol=0.03, rtol=0.01)
+    monkeypatch.setattr(features, "MEMORY", 1)
+    assert (
+        task.prepare(dataset.splits["train"], Run(task.learner, [], Budget(1), 0)).image_count == 1
+    )
+
+
+def test_options_of_the_old_default_are_never_ignored(flat, no_downloads):
+    assert make_recipe({"loss": "ce"}, "").network == "dinov2"
+    for option in ({"tune": "all"}, {"augment": "flip"}, {"pretrained": False}, {"view": "resize"}):
+        assert make_recipe(option, "").network == "fast"
+        with pytest.raises(UserError, match=f"cannot have {next(iter(option))}"):
+            make_recipe(option | {"network": "dinov2"}, "")
+    Path("s.toml").write_text("[variants]\na = {}\nb = { augment = 'rotate' }")
+    assert {settings["network"] for settings in load_study("s.toml").variants.values()} == {"fast"}
+    fit(SMALL, flat, "source", 1)
+    recipe = labs.train(flat, start="source", steps=1, valid_images=1).record["recipe"]
+    assert (recipe.network, recipe.width) == ("unet", 0.25)
 
 
 @pytest.mark.parametrize(
@@ -63,17 +103,31 @@ def test_frozen_layers_stay_frozen_with_their_statistics(flat, tune, learning):
     assert {n[:9] if n.startswith(("dec", "enc")) else n[:10] for n in changed} == learning
 
 
-@pytest.mark.parametrize(
-    "changes",
-    [
-        {"optimiser": "sgd", "schedule": "cosine", "loss": "focal+iou", "lr": 0.05},
-        {"optimiser": "rmsprop", "schedule": "constant", "weights": "sqrt", "lr": 0.001},
-        {"optimiser": "adam", "weights": "complement", "view": "resize", "precision": "mixed"},
-    ],
-)
-def test_other_choices_learn(flat, changes):
-    history = fit(replace(SMALL, batch=1, checks=2, **changes), flat, "run", 8)["history"]
-    assert history[1]["train loss"] < history[0]["train loss"]
+def test_every_choice_changes_the_training(game):
+    changes = [
+        *({"optimiser": name} for name in ("adam", "muon", "sgd", "rmsprop")),
+        *({"schedule": name} for name in ("cosine", "constant")),
+        *({"weights": name} for name in ("sqrt", "complement")),
+        *({"loss": "focal+iou"}, {"view": "resize"}, {"precision": "mixed"}, {"late": 0.5}),
+        *({"l1": 0.1}, {"l2": 0.5}, {"rare": 0.0}, {"augment": "vflip"}, {}),
+    ]
+    results = set()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(training, "plot_curves", lambda *_: None)
+        for number, change in enumerate(changes):
+            fit(
+                replace(SMALL, **{"l2": 0.1, "scale": 0.25, "fraction": 0.1} | change),
+                game,
+                str(number),
+                4,
+            )
+            results.add(torch.load(f"{number}/weights.th")["classifier.weight"].numpy().tobytes())
+    assert len(results) == len(changes)
+
+
+def test_muon_with_a_late_phase_learns(flat):
+    record = fit(replace(SMALL, optimiser="muon", late=0.3, lr=0.01, batch=4), flat, "run", 60)
+    assert record["history"][0]["mean IoU"] > 0.5
 
 
 def test_early_stopping_keeps_the_best_weights(flat, monkeypatch):
@@ -81,7 +135,7 @@ def test_early_stopping_keeps_the_best_weights(flat, monkeypatch):
 
     def validate(task, *_):
         seen.append(task.model.classifier.bias.detach().clone())
-        return {"score": next(scores)}
+        return dict.fromkeys(("score", "mean IoU"), next(scores))
 
     monkeypatch.setattr(semantic.SemanticTask, "validate", validate)
     record = fit(replace(SMALL, patience=2), flat, "run", None, epochs=9)
@@ -96,19 +150,19 @@ def test_checks_take_a_sample_but_the_score_is_of_all_images(flat, monkeypatch):
         patch.setattr(
             semantic.SemanticTask,
             "validate",
-            lambda task, data, pairs: sizes.append(len(pairs)) or validate(task, data, pairs),
+            lambda task, split: sizes.append(len(split)) or validate(task, split),
         )
         record = fit(replace(SMALL, checks=3, valid_images=0), flat, "run", 6)
     assert sizes == [2, 2, 2, 5]
-    dataset = open_dataset(flat)
-    whole = load_task(Path("run")).validate(dataset, dataset.valid)
+    whole = load_task(Path("run")).validate(open_dataset(flat).splits["valid"])
     for name in ("score", "loss"):
         assert record["history"][record["best"]][name] == pytest.approx(whole[name], abs=1e-4)
 
 
-def test_resume_gives_the_same_weights(flat, monkeypatch):
-    options = ["train", "--data", flat, "--network", "unet", "--size", 32, "--batch", 1, "-i", 4]
-    options += ["--augment", "flip+colour"]
+@pytest.mark.parametrize(("network", "augment"), [("unet", "flip+colour"), ("dinov2", "none")])
+def test_resume_gives_the_same_weights(flat, monkeypatch, no_downloads, network, augment):
+    options = ["train", "--data", flat, "--network", network, "--size", 32, "--batch", 1, "-i", 4]
+    options += ["--augment", augment]
     call(main, *options, "-o", "straight")
     report = Run.report
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -119,7 +173,7 @@ def test_resume_gives_the_same_weights(flat, monkeypatch):
     with pytest.raises(UserError, match="had lr"):
         call(main, *options, "--resume", "--lr", 0.1)
     call(main, *options, "--resume")
-    first, second = (torch.load(f"{run}/weights.th") for run in ("straight", "runs/unet-1"))
+    first, second = (torch.load(f"{run}/weights.th") for run in ("straight", f"runs/{network}-1"))
     assert all(torch.equal(first[name], second[name]) for name in first)
     with pytest.raises(UserError, match="not empty"):
         call(main, *options, "-o", "straight")
@@ -143,8 +197,8 @@ def test_masks_are_never_blended_and_large_sets_stream(tmp_path, view, monkeypat
     recipe = Recipe(
         view=view, size=48, scale=0.7, batch=20, augment="flip+vflip+rotate+zoom+colour"
     )
-    sampler = Sampler(open_dataset(tmp_path, "66"), recipe)
-    images, masks = sampler.batch(rng)
+    sampler = Sampler(open_dataset(tmp_path, DataOptions("66")).splits["train"], recipe)
+    images, masks, _ = sampler.batch(rng, 20, 48)
     assert images.shape == (20, 48, 48, 3) and set(np.unique(masks)) == {0, 65, VOID}
     assert not sampler.kept
 
@@ -162,10 +216,10 @@ def test_tiles_give_what_the_whole_image_gives(monkeypatch):
     task = make_task(SMALL, list("abcd"), [(0, 0, 0)] * 4, download=False)
     task.model = torch.nn.Conv2d(3, 4, 9, padding=4)
     image = np.random.default_rng(0).integers(256, size=(150, 211, 3), dtype=np.uint8)
-    whole = task.predict(image)[0]
-    monkeypatch.setattr(semantic, "TILE", 64)
+    whole = task.predict(image)
+    task.recipe = replace(SMALL, tile=64)
     monkeypatch.setattr(semantic, "MARGIN", 4)
-    assert np.mean(task.predict(image)[0] != whole) < 1e-4 and len(np.unique(whole)) == 4
+    assert np.mean(task.predict(image) != whole) < 1e-4 and len(np.unique(whole)) == 4
 
 
 def test_mask_ap_of_right_wrong_and_no_guesses():
@@ -180,7 +234,8 @@ def test_mask_ap_of_right_wrong_and_no_guesses():
 
 def test_a_study_runs_reports_skips_and_predicts(flat, game, capsys):
     Path("mine.toml").write_text(
-        """[base]\nnetwork = "unet"\nsize = 32\nbatch = 1\nvalid_images = 1\n[source]\n[variants]
+        """[base]\nnetwork = "unet"\nwidth = 0.25\nsize = 32\nbatch = 1\nvalid_images = 1
+        [source]\n[variants]
         first = { start = "source", tune = "last" }
         second = { like = "first", loss = "dice" }"""
     )
@@ -193,7 +248,7 @@ def test_a_study_runs_reports_skips_and_predicts(flat, game, capsys):
         "masks",
         "progress",
     }
-    run = next(Path("runs/mine").glob("second-*"))
+    run = next(Path("runs/mine").glob("second-seed0-1"))
     assert "source-" in json.loads((run / "run.json").read_text())["recipe"]["start"]
     call(main, *command)
     assert capsys.readouterr().out.count("finished earlier") == 6
@@ -210,21 +265,11 @@ def test_a_study_runs_reports_skips_and_predicts(flat, game, capsys):
     assert "power-up" in capsys.readouterr().out and Path("inspect.png").exists()
 
 
-def test_the_studies_are_what_they_claim():
-    counts = {name: len(load_study(name).variants) for name in STUDIES}
-    assert counts == {
-        "architectures": 3,
-        "improvements": 7,
-        "instances": 1,
-        "losses": 5,
-        "transfer": 12,
-    }
-    last = load_study("improvements").variants["U-Net"]
-    assert (last.schedule, last.augment, last.weights) == (
-        "cosine",
-        "flip+rotate+zoom",
-        "complement",
-    )
+@pytest.mark.parametrize("full", [False, True])
+@pytest.mark.parametrize("name", STUDIES)
+def test_no_two_variants_of_a_study_are_the_same(name, full):
+    recipes = [make_recipe(settings, name) for settings in load_study(name, full).variants.values()]
+    assert len(set(recipes)) == len(recipes)
 
 
 @pytest.mark.parametrize(

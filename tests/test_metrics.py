@@ -1,17 +1,21 @@
 import numpy as np
 import pytest
 import torch
+from helpers import INFO, MEAN, STD
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from segmentation_models_pytorch import losses as smp
 from sklearn import metrics
 
-from upconv.contract import MEAN, STD, VOID
-from upconv.losses import Losses
+from homework import losses as homework
+from homework.metrics import class_iou
+from labs.losses import Losses
+from upconv.data.info import VOID
 from upconv.metrics import Confusion
-from upconv.optim import orthogonalise
-from upconv.tensors import to_classes, to_input
+from upconv.training.optim import orthogonalise
+from upconv.training.tensors import to_classes, to_input
+from upconv.viz.worst import WorstFrames
 
 ALL_LOSSES = [Losses.cross_entropy, Losses.focal, Losses.iou, Losses.dice]
 
@@ -26,12 +30,14 @@ def test_scores_agree_with_scikit_learn(seed, classes, run):
         confusion.add(*part)
     pixels = truth[truth != VOID], guess[truth != VOID]
     assert confusion.miou == pytest.approx(metrics.jaccard_score(*pixels, average="macro"))
+    ious = class_iou(torch.tensor(confusion.counts).float())
+    assert np.allclose(ious, np.nan_to_num(confusion.iou), atol=1e-5)
     assert confusion.mean_dice == pytest.approx(metrics.f1_score(*pixels, average="macro"))
     assert confusion.accuracy == pytest.approx(metrics.accuracy_score(*pixels))
 
 
 def test_only_a_class_in_neither_is_left_out():
-    confusion = Confusion()
+    confusion = Confusion(INFO.classes)
     confusion.add(np.array([0, 0, 1]), np.array([0, 0, 2]))
     assert list(confusion.class_iou().values()) == [1, 0, 0, None, None, None]
     assert confusion.miou == pytest.approx(1 / 3)
@@ -46,8 +52,8 @@ def test_the_input_is_what_torchvision_would_give():
     from torchvision.transforms.functional import normalize, to_tensor
 
     image = np.random.default_rng(0).integers(256, size=(5, 7, 3), dtype=np.uint8)
-    assert torch.equal(to_input(image[None])[0], normalize(to_tensor(image), MEAN, STD))
-    assert to_input(image[None]).is_contiguous()
+    assert torch.equal(to_input(image[None], MEAN, STD)[0], normalize(to_tensor(image), MEAN, STD))
+    assert to_input(image[None], MEAN, STD).is_contiguous()
 
 
 @given(st.integers(0, 10**6))
@@ -63,6 +69,10 @@ def test_losses_agree_with_independent_libraries(seed):
     chances = pixels.double().softmax(1)
     true_chance = chances[range(len(kept)), kept]
     for ours, theirs in (
+        (
+            homework.soft_iou_loss(logits, labels),
+            smp.JaccardLoss("multiclass", smooth=0)(pixels[..., None], kept[:, None]),
+        ),
         (
             Losses(logits, labels).cross_entropy(weights),
             metrics.log_loss(kept, chances, sample_weight=weights[kept]),
@@ -84,7 +94,7 @@ def test_losses_agree_with_independent_libraries(seed):
 
 
 @given(st.integers(0, 10**6))
-def test_the_handwritten_gradient_is_autograds(seed):
+def test_gradients_agree_too(seed):
     torch.manual_seed(seed)
     logits, weights = (4 * torch.randn(2, 4, 9, 9)).requires_grad_(), torch.rand(4)
     labels = torch.randint(4, (2, 9, 9)).masked_fill(torch.rand(2, 9, 9) < 0.2, VOID)
@@ -112,3 +122,23 @@ def test_orthogonalising_evens_out_singular_values(shape):
         orthogonalise(torch.randn(shape) * torch.logspace(0, 1, shape[1]))
     )
     assert values.min() > 0.6 and values.max() < 1.3
+
+
+@pytest.mark.parametrize("gamma", [0, 0.5, 2])
+def test_focal_loss_has_a_gradient_at_certain_pixels(gamma):
+    logits = torch.tensor([[[[99.0, 0.3]], [[-99.0, 0.0]]]], requires_grad=True)
+    Losses(logits, torch.zeros(1, 1, 2).long(), gamma).focal().backward()
+    assert logits.grad.isfinite().all() and logits.grad.any()
+
+
+def test_the_worst_frames_show_the_weak_class_in_different_levels():
+    worst = WorstFrames(("ground", "sky", "rare"), 64, 4)
+    for frame in range(64):
+        label = np.repeat(np.uint8([0, 1, 2]), (500, 500, 9))
+        guess = label.copy()
+        guess[:200] = frame < 8  # the most wrong pixels are all in the first level
+        guess[1000 : 1000 + (9 if frame in (20, 21, 22, 50) else 5)] = 0
+        worst.add(label, guess)
+    chosen = worst.choose()
+    assert [mistake.frame for mistake in chosen if mistake.class_id == 2][:2] == [20, 50]
+    assert len(chosen) == len({mistake.frame // 8 for mistake in chosen}) == 4

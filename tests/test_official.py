@@ -9,20 +9,23 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, grade, linux_only, python, sound_weights, submit
+from helpers import INFO, ROOT, grade, linux_only, python, sound_weights, submit
 
 from course.autograder import gradescope_results
 from grader.launch import ConfinedLauncher
 from grader.page import html_report
 from grader.report import text_report
-from upconv.cli import UserError
-from upconv.dataset import Split
+from upconv.data.dataset import open_split
+from upconv.errors import UserError
+from upconv.files import scratch_folder
 
 pytestmark = linux_only
 
 
 def refused(action, flat, launcher):
-    top = f"import os, socket\ntry:\n    {action}\nexcept PermissionError:\n    print('refused')"
+    """The kernel must refuse it, so the submission first turns off the guard that explains."""
+    top = "import grader.worker.guard as guard; guard._refusal = lambda *_: None\n"
+    top += f"import os, socket\ntry:\n    {action}\nexcept PermissionError:\n    print('refused')"
     result = grade(submit("hw", top=top), flat, launcher, official=True)
     assert result.score == 130, result.message
     return result.evidence.output == "refused\n"
@@ -40,7 +43,8 @@ def refused(action, flat, launcher):
         "os.truncate('{here}/results.json', 0)",
         "os.open('{here}/results.json', os.O_RDONLY | os.O_TRUNC)",
         "os.remove('{here}/results.json')",
-        "os.chmod('{here}/results.json', 0)",
+        "os.utime('{here}/results.json')",
+        "os.kill(os.getpid(), 9)",
         "os.link('{here}/results.json', 'mine')",
         "os.fork()",
     ],
@@ -50,6 +54,12 @@ def test_files_are_out_of_reach(flat, launcher, tmp_path, action):
     Path("results.json").write_text("kept")
     assert refused(action.format(data=flat, here=tmp_path), flat, launcher)
     assert Path("results.json").read_text() == "kept"
+
+
+def test_modes_cannot_be_changed(flat, launcher, tmp_path):
+    (path := tmp_path / "mine").touch(0o600)
+    refused(f"os.chmod({str(path)!r}, 0o777)", flat, launcher)
+    assert path.stat().st_mode & 0o777 == 0o600
 
 
 def test_there_is_no_network(flat, launcher):
@@ -87,7 +97,7 @@ def test_no_environment_and_no_state_is_passed_on(flat, monkeypatch):
 
 
 def test_a_submissions_own_grader_and_toolbox_are_never_imported(flat, launcher):
-    folder = submit("hw", top="import grader.rubric, upconv.pictures")
+    folder = submit("hw", top="import grader.rubric, upconv.viz.masks")
     for package in ("hw/grader", "hw/upconv"):
         Path(package).mkdir()
         Path(package, "__init__.py").write_text("raise SystemExit")
@@ -105,12 +115,12 @@ def test_nothing_from_test_frames_reaches_the_student(flat, launcher, leak):
     path = submit("hw", init="self.calls = 0", forward=ON_TEST + leak)
     result = grade(path, flat, launcher, official=True)
     assert (result.status, result.score) == ("failed_on_test", 65)
-    scope = gradescope_results(result.evidence, result.rubric, "flat")
-    page = html_report(result, Split(flat, "valid"), "")
+    scope = gradescope_results(result.evidence, None, result.rubric, INFO, "flat", {})
+    page = html_report(result, open_split(flat, "valid"), "")
     assert "LEAK" not in text_report(result) + page + json.dumps([scope, result.as_json()])
 
     sound = grade(submit("hw"), flat, launcher, official=True)
-    usual = gradescope_results(sound.evidence, sound.rubric, "flat")
+    usual = gradescope_results(sound.evidence, None, sound.rubric, INFO, "flat", {})
     for results in (scope, usual):
         assert results["tests"].pop()["visibility"] == "after_published"
         del results["score"]
@@ -127,9 +137,9 @@ def test_a_forged_count_cannot_go_below_the_file(flat, launcher):
     import torch
 
     top = """
-        import dataclasses, grader.worker.serve as serve
+        import grader.worker.serve as serve
         real = serve.trace
-        serve.trace = lambda *a: dataclasses.replace(real(*a), parameters=1)
+        serve.trace = lambda *a: (serve.replace(real(*a)[0], parameters=1), None)
     """
     weights = sound_weights() | {"big": torch.zeros(10**6)}
     path = submit(
@@ -139,8 +149,8 @@ def test_a_forged_count_cannot_go_below_the_file(flat, launcher):
 
 
 def test_it_refuses_when_a_secret_lies_within_reach(flat):
-    leaky = ConfinedLauncher([ROOT / "upconv" / "contract.py"])
-    with closing(leaky), pytest.raises(UserError, match=r"could read .*contract\.py.*--trust"):
+    leaky = ConfinedLauncher([ROOT / "upconv" / "errors.py"])
+    with closing(leaky), pytest.raises(UserError, match=r"could read .*errors\.py.*--trust"):
         grade(submit("hw", top="raise SystemExit"), flat, leaky)
 
 
@@ -159,3 +169,31 @@ def test_where_it_cannot_confine_it_needs_trust(flat, tmp_path):
     command = ("-c", WITHOUT_LANDLOCK, "hw", "--data", flat, "--official")
     assert "Cannot confine" in python(*command, code=2) and not os.path.exists("ran")
     assert "Score: 130" in python(*command, "--trust") and os.path.exists("ran")
+
+
+ODD_KERNEL = """
+import os, platform, sys
+from pathlib import Path
+import errno, pyseccomp as s
+from grader.worker import confine, guard
+rules = s.SyscallFilter(s.ALLOW)
+rules.add_rule(s.ERRNO(errno.ENOSYS), "landlock_create_ruleset")
+rules.load()
+platform.release = lambda: "6.6.105+"
+stage, secret = map(Path, sys.argv[1:])
+# Stand-ins for Python's own files, which this machine may keep in a folder that only root can open.
+os.__file__ = confine.torch.__file__ = str(stage / "file")
+guard.PROJECT = stage
+confine.confine(stage, [], [secret])
+(stage / "new").write_text("")
+print("confined as", os.getuid() >= 20_000)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "getuid") or os.getuid() != 0, reason="needs root")
+def test_without_landlock_root_becomes_another_user(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+    Path("secret").touch(0o600)
+    with scratch_folder() as stage:
+        (stage / "file").touch()
+        assert "confined as True" in python("-c", ODD_KERNEL, stage, tmp_path / "secret")

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from grader.feedback import next_goal
 from grader.rubric import load_rubric
-from upconv.cli import UserError
+from upconv.errors import UserError
 
 SCALE = load_rubric().score
 
@@ -34,6 +34,17 @@ def test_a_better_iou_never_scores_less(a, b):
     assert 0 <= SCALE.total(min(a, b)) <= SCALE.total(max(a, b)) <= 130
 
 
+@pytest.mark.parametrize(
+    ("minutes", "extension", "days"),
+    [(-5, 0, 0), (15, 0, 0), (16, 0, 1), (1440, 0, 1), (1441, 0, 2), (1450, 1, 0), (3000, 1, 2)],
+)
+def test_days_late(minutes, extension, days):
+    late = rubric("[late]\ngrace_minutes = 15\npenalty_per_day = 10\nflat_penalty = 3").late
+    assert late.days(60 * minutes, extension) == days
+    assert late.penalty(days) == (3 + 10 * days if days else 0)
+    assert load_rubric().late.penalty(days) == 0
+
+
 def test_the_next_goal():
     assert next_goal(0.3, SCALE) == "10 more IoU points reach 40%, which is worth 50 more."
     assert next_goal(0.4999, SCALE).startswith("0.1 more IoU points reach 50%")
@@ -41,7 +52,10 @@ def test_the_next_goal():
 
 
 def test_a_rubric_needs_only_its_changes_and_survives_a_round_trip():
-    changed = rubric("[score]\r\nfull_iou = 42.5\r\nextra_credit = []\r\n", "utf-8-sig")
+    changed = rubric(
+        "[score]\r\nfull_iou = 42.5\r\nextra_credit = []\r\n[late]\r\ndue = 2027-03-01T23:59:00",
+        "utf-8-sig",
+    )
     assert (changed.score.total(0.9), changed.rules) == (100, load_rubric().rules)
     for original in (changed, load_rubric()):
         assert rubric(original.as_toml()) == original
@@ -52,19 +66,21 @@ def test_a_rubric_needs_only_its_changes_and_survives_a_round_trip():
     [
         ("[score]\nful_iou = 40", "Did you mean full_iou"),
         ("[rule]\nup_convolution = false", "Did you mean rules"),
-        ("full_iou = 40", "no key 'full_iou'"),
-        ("score = 3", "must be a table"),
+        ("full_iou = 40", "unknown field `full_iou`"),
+        ("score = 3", "Expected `object`"),
         ("[score]\nfull_iou = 10", "below"),
         ("[score]\nzero_iou = 0.2\nfull_iou = 0.4", "percentages"),
         ("[score]\nfull_iou = 60", "must rise"),
-        ("[score]\nfull_iou = '40'", "must be a number"),
-        ("[score]\npoints = nan", "must be a number"),
-        ("[score]\ntest_weight = 50", "between 0 and 1"),
-        ("[score]\nextra_credit = [{iou = 45}]", "lacks points"),
-        ("[score]\nextra_credit = 10", "must be a list"),
-        ("[rules]\nmax_parameters = 100.000", "whole number"),
-        ("[rules]\nup_convolution = 1", "true or false"),
-        ("[limits]\nseconds = 0", "above 0"),
+        ("[score]\nfull_iou = '40'", "Expected `float`.*score.full_iou"),
+        ("[score]\npoints = nan", "score.points"),
+        ("[score]\ntest_weight = 50", "<= 1.0.*test_weight"),
+        ("[score]\nextra_credit = [{iou = 45}]", "missing required field `points`"),
+        ("[score]\nextra_credit = 10", "Expected `array`"),
+        ("[rules]\nmax_parameters = 100.000", "Expected `int`"),
+        ("[rules]\nup_convolution = 1", "Expected `bool`"),
+        ("[limits]\nseconds = 0", "> 0.0"),
+        ("[late]\nattempt = 'last'", "late.attempt"),
+        ("[retrain]\nextra_credit = [{iou = 0.7, points = 1}]", "percentages"),
         ("", "no settings"),
         ("[limits\n", "not valid TOML"),
     ],

@@ -1,1 +1,1 @@
-"""The toolbox: data sets, crops, losses, metrics, checkpoints and plots."""
+"""The toolbox: data sets (data/), training runs (training/), pictures (viz/), frames (game/)."""

@@ -2,13 +2,22 @@
 
 import hashlib
 import os
+import platform
 import secrets
 import shutil
+import tempfile
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path, PurePath
 
-from upconv.cli import UserError
+import psutil
+
+from upconv.errors import UserError
+
+MODEL_FILE, WEIGHTS_FILE = "models.py", "fconvnet.th"
+RENAME_PAUSES = (0.02, 0.05, 0.1, 0.2, 0.5, 1, 2)  # seconds
 
 
 def is_stray(path: PurePath) -> bool:
@@ -40,29 +49,109 @@ def walk_source(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted(files) if not is_by_product(here / name))
 
 
-def _draft_of(path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".draft-{secrets.token_hex(4)}-{path.name}")
+def walk_visible(folder: Path) -> Iterator[Path]:
+    """The files under `folder`, without stray ones. Each linked folder is followed once."""
+    seen = set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        seen.add(os.path.realpath(parent))
+        folders[:] = [
+            name
+            for name in folders
+            if not is_stray(PurePath(name)) and os.path.realpath(Path(parent, name)) not in seen
+        ]
+        yield from (Path(parent, name) for name in files if not name.startswith("."))
+
+
+def short_hash(thing: object) -> str:
+    return hashlib.sha256(ascii(thing).encode()).hexdigest()[:16]
+
+
+@cache
+def _remove_leftovers(folder: Path, prefix: str) -> None:
+    """Delete what killed commands left in `folder`. Its name holds the owner's process id."""
+    for path in folder.glob(f"{prefix}-*"):
+        pid = path.name.removeprefix(prefix).split("-")[1]
+        if pid.isdecimal() and not psutil.pid_exists(int(pid)):
+            with suppress(OSError, RecursionError):
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def _temporary_name(folder: Path, kind: str) -> str:
+    prefix = f"{kind}-{short_hash(platform.node())[:4]}"  # other computers may share the folder
+    _remove_leftovers(folder.resolve(), prefix)
+    return f"{prefix}-{os.getpid()}-"
 
 
 @contextmanager
-def atomic_file(path: Path) -> Iterator[Path]:
-    """Give a path to write to. It replaces `path` only if the block ends without an error."""
+def scratch_folder() -> Iterator[Path]:
+    """A private temporary folder. After a kill, the next command removes it."""
+    prefix = _temporary_name(Path(tempfile.gettempdir()), "upconv")
+    folder = tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True)
+    try:
+        yield Path(folder.name).resolve()
+    finally:
+        with suppress(RecursionError):  # folders nested by the thousand
+            folder.cleanup()
+
+
+def _draft_of(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    start = _temporary_name(path.parent, ".draft")
+    return path.with_name(f"{start}{secrets.token_hex(2)}{path.suffix}")
+
+
+def unused_name(path: Path, word: str) -> Path:
+    """NAME.WORD-1.EXT, or the first such name after it that no file has."""
+    number = 1
+    while (other := path.with_name(f"{path.stem}.{word}-{number}{path.suffix}")).exists():
+        number += 1
+    return other
+
+
+def rename(source: Path, target: Path) -> None:
+    """Windows refuses a rename for a moment while a virus scanner or OneDrive holds the file."""
+    for pause in RENAME_PAUSES:
+        with suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(pause)
+    os.replace(source, target)
+
+
+@contextmanager
+def atomic_file(path: Path, keep_draft: bool = False) -> Iterator[Path]:
+    """Give a path to write to. It replaces `path` only if the block ends without an error.
+
+    With `keep_draft`, a finished file that cannot replace `path` is kept under another name.
+    """
     if path.is_dir():
         raise UserError(f"{path} is a folder. Give the name of a file.")
-    draft = _draft_of(path)
+    draft, finished = _draft_of(path), False
     try:
         yield draft
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
-        os.replace(draft, path)
+        finished = True
+        rename(draft, path)
+    except OSError as error:
+        if error.filename and not finished and Path(error.filename) != draft:
+            raise  # about another file
+        advice = "Close any program that has it open, and check that the disk has room."
+        if finished and keep_draft:
+            shutil.copyfile(draft, kept := unused_name(path, "new"))
+            advice += f" The new file is saved as {kept}: rename it to {path.name}."
+        raise UserError(f"Cannot write {path}: {error.strerror or error}. {advice}") from error
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+def write_bytes(path: Path, content: bytes, keep_draft: bool = False) -> None:
+    with atomic_file(path, keep_draft) as draft:
+        draft.write_bytes(content)
 
 
 def write_text(path: Path, text: str) -> None:
-    with atomic_file(path) as draft:
-        draft.write_bytes(text.encode("utf-8", errors="replace"))
+    write_bytes(path, text.encode("utf-8", errors="replace"))
 
 
 def require_free(path: Path) -> None:
@@ -87,7 +176,7 @@ def atomic_folder(path: Path, shared: bool = False) -> Iterator[Path]:
             if shared and any(path.iterdir()):
                 return
             path.rmdir()  # fails if something has been put there meanwhile
-        draft.rename(path)
+        rename(draft, path)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 

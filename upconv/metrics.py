@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from upconv.contract import CLASSES, VOID
+from upconv.data.info import VOID
 
 
 class Confusion:
     """counts[t, p] is the number of pixels of true class t that were predicted as p."""
 
-    def __init__(self, names: Sequence[str] = CLASSES, counts: ArrayLike | None = None) -> None:
+    def __init__(self, names: Sequence[str], counts: ArrayLike | None = None) -> None:
         self.names = tuple(names)
         self.counts = np.zeros((len(names), len(names)), np.int64)
         if counts is not None:
             self.counts += np.asarray(counts)
 
     def add(self, truth: NDArray[Any], prediction: NDArray[Any]) -> None:
-        """Count two arrays of class ids of one shape. VOID pixels of the truth count nowhere."""
+        """Count two arrays of class ids of one shape. VOID pixels of the truth are ignored."""
         pairs = (truth.astype(np.uint16) << 8 | prediction.astype(np.uint8, copy=False)).ravel()
         # Masks are long runs of one value: counting runs is much faster than counting pixels.
         starts = np.flatnonzero(np.concatenate(([True], pairs[1:] != pairs[:-1])))

@@ -4,6 +4,7 @@ set -euo pipefail
 apt-get update
 apt-get install -y --no-install-recommends python3-venv libseccomp2
 python3 -m venv /opt/upconv
+/opt/upconv/bin/pip install --upgrade pip  # early versions cannot read the next index
 # The CPU build: the usual one is several GB, and takes much more memory.
 /opt/upconv/bin/pip install --no-cache-dir torch torchvision --index-url https://download.pytorch.org/whl/cpu
 /opt/upconv/bin/pip install --no-cache-dir -r /autograder/source/requirements.txt

@@ -1,15 +1,19 @@
 """Turn an exception in submitted code into a status, advice and the student's own lines."""
 
 import bdb
+import importlib
 import os
 import re
+import sys
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from grader.evidence import MAX_TEXT, Failure
-from upconv.weights import WeightsError
+from grader.protocol import MISSING_PACKAGE
+from grader.requirements import importable_names
+from upconv.training.weights import WeightsError
 
 GPU = re.compile(r"\b(cuda|nvidia|mps)\b", re.IGNORECASE)
 MEMORY = re.compile(r"can't allocate memory|not enough memory|bad_alloc")
@@ -17,8 +21,10 @@ ADVICE = {
     "import_error": "Hand in every module that you import, use only the packages in "
     'requirements.txt, and put scripts under if __name__ == "__main__".',
     "constructor_error": "Give every argument a default, and load no files or downloads there.",
+    "cannot_train": "It must run from the Python files alone, and take --data and --seconds.",
     "forward_error": "Run python -m homework.test to see it happen on your own machine.",
 }
+Blame = Callable[[str, str], AbstractContextManager[None]]
 
 
 def _own_lines(error: BaseException, home: Path) -> str:
@@ -30,13 +36,33 @@ def _own_lines(error: BaseException, home: Path) -> str:
     return "\n".join(lines)
 
 
+def _broken_package(error: BaseException) -> str | None:
+    """A package of requirements.txt that this error came from, and that fails by itself too."""
+    if not isinstance(error, ImportError | OSError | RuntimeError):
+        return None
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    names = [str(getattr(error, "name", "")), *(str(f.f_globals.get("__name__")) for f in frames)]
+    for name in dict.fromkeys(name.partition(".")[0] for name in names):
+        if name not in sys.modules and name in importable_names():
+            try:
+                importlib.import_module(name)
+            except Exception:
+                return name
+    return None
+
+
 def _diagnose(error: BaseException, text: str, status: str) -> tuple[str, str]:
+    if package := _broken_package(error):
+        advice = f"The package {package} is missing or broken on this machine."
+        return MISSING_PACKAGE, f"{advice} Run pip install -r requirements.txt."
     if isinstance(error, SyntaxError):
-        return "syntax_error", "Mend the line shown."
+        return "syntax_error", "Fix the line shown."
     if isinstance(error, SystemExit):
         return "called_exit", 'Remove exit(), or put it under if __name__ == "__main__".'
     if isinstance(error, bdb.BdbQuit) or "EOF when reading a line" in text:
         return "waits_for_input", "Nobody can type to the grader: remove input() and breakpoint()."
+    if "he grader " in text:  # the guard's own words say what to do
+        return status, ""
     if isinstance(error, MemoryError) or MEMORY.search(text):
         return "out_of_memory", "Use fewer channels at full resolution."
     if isinstance(error, AssertionError | RuntimeError) and GPU.search(text):
@@ -57,7 +83,11 @@ def blamed(status: str, doing: str, home: Path) -> Iterator[None]:
         text = traceback.format_exception_only(error)[-1].strip()[:1000]
         status, advice = _diagnose(error, text, status)
         message, lines = (
-            part.replace(f"{home}{os.sep}", "").replace(str(home.parent), ".")[-MAX_TEXT:]
+            part.replace(f"{home}{os.sep}", "")
+            .replace(str(home.parent), ".")[-MAX_TEXT:]
+            .encode(errors="replace")
+            .decode()
+            .strip()
             for part in (f"{doing} failed with {text}\n{advice}", _own_lines(error, home))
         )
         raise Failure(status, message, lines) from error

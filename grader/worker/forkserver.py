@@ -4,6 +4,7 @@ This process never runs submitted code and never sees a frame, so nothing passes
 submission to the next.
 """
 
+import importlib
 import os
 import signal
 import socket
@@ -23,7 +24,10 @@ def main() -> None:
     end_with_parent()
     control = socket.socket(fileno=0)
     control.sendall(b"ready")
-    while pipes := socket.recv_fds(control, 16, 3)[1]:
+    while (request := socket.recv_fds(control, 16, 3))[1]:
+        word, pipes = request[:2]
+        if word == b"train":  # the first optimiser imports this, which takes over a second
+            importlib.import_module("torch._dynamo")
         if (pid := os.fork()) == 0:
             try:
                 control.detach()
@@ -41,5 +45,6 @@ def main() -> None:
         control.sendall(str(pid).encode())
         control.recv(16)  # until the grader is done with that worker, or is gone
         os.kill(pid, signal.SIGKILL)
-        control.sendall(str(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])).encode())
+        _, status, usage = os.wait4(pid, 0)
+        control.sendall(f"{os.waitstatus_to_exitcode(status)} {usage.ru_maxrss * 1024}".encode())
     os._exit(0)

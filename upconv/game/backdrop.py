@@ -6,10 +6,9 @@ from random import Random
 import numpy as np
 from PIL import Image, ImageDraw
 
+from upconv.data.images import Colour
 from upconv.game.paint import INK, WHITE, mix
-from upconv.game.sprites import cloud
 from upconv.game.worlds import World
-from upconv.images import Colour
 
 WIDTH, HEIGHT = 576, 320
 
@@ -29,9 +28,6 @@ def sky(world: World, rng: Random, top: Colour, horizon: Colour) -> Image.Image:
             draw.ellipse(
                 (x - radius, y - radius, x + radius, y + radius), mix(behind, (255, 246, 210), glow)
             )
-        haze = cloud(rng, rng.uniform(50, 80), mix(horizon, WHITE, 0.4), opacity=0.5).image
-        for _ in range(4):
-            image.paste(haze, (rng.randrange(WIDTH), rng.randrange(30, 150)), haze)
     return image
 
 

@@ -4,12 +4,12 @@ from random import Random
 
 from PIL import Image, ImageDraw
 
-from upconv.contract import BACKGROUND, ENEMY, OBJECT, PLAYER, POWER_UP, TILE
 from upconv.game.levels import HEIGHT, WIDTH, Level
 from upconv.game.paint import INK, Sprite
-from upconv.game.sprites import FLYERS, POSES, Cast
+from upconv.game.sprites import Cast
 
 SIDE = 256
+BACKGROUND, ENEMY, OBJECT, POWER_UP, PLAYER, TILE = range(6)
 # Each digit is five rows of three dots, one octal figure a row.
 DIGITS = ("75557", "26227", "71747", "71717", "55711", "74717", "74757", "71122", "75757", "75717")
 
@@ -30,10 +30,10 @@ class Shot:
     def sprite(self, sprite: Sprite, x: int, y: int, class_id: int) -> None:
         """Stand a sprite with its feet at (x, y)."""
         corner = (x - sprite.image.width // 2, y - sprite.image.height + 2)
-        self.count += 1
+        self.count += class_id != BACKGROUND
         self.image.paste(sprite.image, corner, sprite.image)
         self.classes.paste(class_id, corner, sprite.mask)
-        self.instances.paste(self.count, corner, sprite.mask)
+        self.instances.paste(self.count * (class_id != BACKGROUND), corner, sprite.mask)
 
     def score(self, cast: Cast, points: int) -> None:
         """The score display. It holds a coin, but it is background."""
@@ -55,7 +55,7 @@ class Shot:
 
 
 def take_frame(
-    level: Level, cast: Cast, rng: Random, along: float, weather: str, power_up: int | None
+    level: Level, cast: Cast, rng: Random, along: float, weather: str, power_up: bool
 ) -> Shot:
     """A frame with the player about `along` (0 to 1) of the way through the level."""
     goal = 100 + along * (WIDTH - 200)
@@ -70,36 +70,31 @@ def take_frame(
     shot.layer(level.terrain, left, top)
     shot.classes.paste(TILE, mask=level.solid.crop((left, top, left + SIDE, top + SIDE)))
 
-    if weather == "clouds":
-        for _ in range(rng.randint(1, 2)):
-            shot.sprite(rng.choice(cast.clouds), rng.randrange(SIDE), rng.randint(20, 80), OBJECT)
-    spin = rng.choice(cast.coins)
+    for _ in range(rng.randint(0, 2) * 8):
+        shot.sprite(rng.choice(cast.glints), rng.randrange(SIDE), rng.randrange(SIDE), BACKGROUND)
     for coin_x, coin_y in level.coins:
         if -8 < coin_x - left < SIDE + 8:
-            shot.sprite(spin, coin_x - left, coin_y - top, OBJECT)
+            shot.sprite(rng.choice(cast.coins), coin_x - left, coin_y - top, OBJECT)
 
     in_view = [(a - left, b - top) for a, b in level.footholds if 8 < a - left < SIDE - 8]
     # Away from the player; in mid-air if the view has nowhere else to stand.
     spots = [(a, b) for a, b in in_view if 60 < b < SIDE and abs(a - x) > 14] or [(40, 90)]
+
+    def place(sprites: list[Sprite], class_id: int, count: int) -> None:
+        for a, b in rng.choices(spots, k=count):
+            shot.sprite(rng.choice(sprites), a, b - rng.choice((0, rng.randint(0, 40))), class_id)
+
+    place(cast.ornaments, BACKGROUND, rng.randint(0, 1))
+    place(cast.bystanders, BACKGROUND, rng.randint(0, 2))
     # A frame with a power-up has every other class too, so that even a tiny split has them all.
-    enemies = rng.choice((0, 0, 1, 1, 2, 2, 3, 5))
-    for _ in range(enemies if power_up is None else max(enemies, 1)):
-        kind, (a, b) = rng.choice(sorted(cast.enemies)), rng.choice(spots)
-        lift = rng.randint(12, 50) if kind in FLYERS else 0
-        shot.sprite(rng.choice(cast.enemies[kind]), a, b - lift, ENEMY)
-    if power_up is not None:
-        a, b = rng.choice(spots)
-        shot.sprite(spin, a, b - 44, OBJECT)
-        sprite = cast.power_ups[power_up % len(cast.power_ups)]
-        shot.sprite(sprite, a, b - rng.randint(0, 28), POWER_UP)
-    pose = rng.choice(list(POSES))
-    lift = rng.randint(8, 36) if pose == "jump" else 0
-    shot.sprite(rng.choice(cast.player[pose]), x, y - lift, PLAYER)
+    place(cast.enemies, ENEMY, max(rng.choice((0, 2, 3, 4, 5, 6, 8)), power_up))
+    place(cast.coins, OBJECT, power_up)
+    place(cast.power_ups, POWER_UP, power_up)
+    shot.sprite(rng.choice(cast.player), x, y - rng.choice((0, 0, rng.randint(8, 36))), PLAYER)
 
     shot.layer(level.water, left, top)
-    if weather in ("snow", "rain"):
-        falling = cast.flakes if weather == "snow" else cast.raindrops
-        for _ in range(rng.randint(50, 120)):
+    if falling := cast.weather.get(weather):
+        for _ in range(rng.randint(100, 200)):
             shot.sprite(rng.choice(falling), rng.randrange(SIDE), rng.randrange(SIDE + 8), OBJECT)
     shot.score(cast, rng.randrange(2000))
     return shot

@@ -6,11 +6,11 @@ from random import Random
 import numpy as np
 from PIL import Image, ImageChops, ImageDraw
 
+from upconv.data.images import Colour
 from upconv.game.backdrop import make_backdrop
 from upconv.game.paint import INK, WHITE, mix
 from upconv.game.textures import Pattern, fill
 from upconv.game.worlds import World
-from upconv.images import Colour
 
 WIDTH, HEIGHT, CELL = 1024, 320, 16
 SHADE = (58, 58, 80)
@@ -105,9 +105,9 @@ def make_level(world: World, rng: Random) -> Level:
 
     # Walls are dimmer than the ground, but in some levels only a little.
     wall = rng.choice((material, material, 1 - material))
-    dim = rng.uniform(0.15, 0.7)
+    dim = rng.uniform(0.05, 0.45)
     wall_colour = mix(world.colour(theme.ground[wall], rng), SHADE, dim)
-    walls = _walls(rng, rng.uniform(0.5, 0.9) if theme.indoors else rng.uniform(0.15, 0.6))
+    walls = _walls(rng, rng.uniform(0.6, 0.95) if theme.indoors else rng.uniform(0.4, 0.8))
     _paint(terrain, walls, world.patterns[wall], wall_colour, mix(wall_colour, cover, 0.3))
 
     solid = _ground(rng, theme.indoors)
@@ -127,9 +127,9 @@ def make_level(world: World, rng: Random) -> Level:
                 solid.paste(255, (left, top, left + CELL, top + CELL))
 
     coins: set[Spot] = set()
-    for x, y in rng.sample(spots, rng.randint(1, 5)):
+    for x, y in rng.sample(spots, rng.randint(1, 2)):
         column, row, rows = x // CELL, y // CELL - rng.randint(1, 4), rng.choice((1, 1, 2))
-        for i in range(rng.randint(2, 5) * rows):
+        for i in range(rng.randint(2, 4) * rows):
             left, top = (column + i // rows) * CELL, (row - i % rows) * CELL
             if is_clear(left, top):
                 coins.add((left + CELL // 2, top + CELL - 2))

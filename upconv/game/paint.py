@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from PIL import Image, ImageChops, ImageDraw, ImageFilter
 
-from upconv.images import Colour
+from upconv.data.images import Colour
 
 Point = tuple[float, float]
 WHITE, INK = (250, 250, 250), (24, 20, 30)
@@ -24,17 +24,6 @@ def mix(a: Colour, b: Colour, share_of_b: float) -> Colour:
     return red, green, blue
 
 
-def hue_turn(degrees: float, mirror: bool) -> tuple[float, ...]:
-    """A matrix for Image.convert() that turns the colour wheel, and perhaps mirrors it.
-
-    Distances between colours stay the same, so a picture gets neither easier nor harder.
-    """
-    angle = math.radians(degrees)
-    shares = [(1 + 2 * math.cos(angle + i * 2 * math.pi / 3)) / 3 for i in range(3)]
-    rows = [[shares[(row - column) % 3] for column in range(3)] for row in range(3)]
-    return tuple(value for row in (rows[::-1] if mirror else rows) for value in (*row, 0))
-
-
 def star_points(x: float, y: float, outer: float, inner: float, tips: int) -> list[Point]:
     radii = [outer, inner] * tips
     return [
@@ -46,7 +35,7 @@ def star_points(x: float, y: float, outer: float, inner: float, tips: int) -> li
 @dataclass(frozen=True)
 class Sprite:
     image: Image.Image  # RGBA
-    mask: Image.Image  # the pixels that get its label, the faint rim included
+    mask: Image.Image  # the pixels that get its label
 
     def mirrored(self) -> "Sprite":
         flip = Image.Transpose.FLIP_LEFT_RIGHT
@@ -102,6 +91,6 @@ class Pen:
         rim = Image.new("RGBA", self.canvas.size, INK)
         rim.putalpha(alpha.filter(ImageFilter.BoxBlur(3)).point(lambda a: 255 * outline * (a > 20)))
         image = Image.alpha_composite(rim, self.canvas).reduce(self.ZOOM)
-        mask = image.getchannel("A").point(lambda a: 255 * (a > 6))
+        mask = image.getchannel("A").point(lambda a: 255 * (a > 90))
         image.putalpha(image.getchannel("A").point(lambda a: a * opacity))
         return Sprite(image, mask)

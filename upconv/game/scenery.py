@@ -2,8 +2,8 @@
 
 from random import Random
 
+from upconv.data.images import Colour
 from upconv.game.paint import INK, WHITE, Pen, Sprite, hsv, mix, star_points
-from upconv.images import Colour
 
 WOOD = (140, 96, 56)
 

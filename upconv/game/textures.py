@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from upconv.data.images import Colour
 from upconv.game.paint import INK, WHITE, mix
-from upconv.images import Colour
 
 Pattern = NDArray[np.float64]
 SIDE = 64

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from random import Random
 
-from upconv.game.paint import Sprite, hsv, hue_turn
+from upconv.data.images import Colour
+from upconv.game.paint import Sprite, hsv
 from upconv.game.scenery import WOOD, block, prop
 from upconv.game.sprites import Cast, make_cast
 from upconv.game.textures import Pattern, make_pattern
-from upconv.images import Colour
 
 BUILTIN_SEED = "upconv"
 Tone = tuple[float, float, float]  # hue, saturation, value
@@ -36,7 +36,7 @@ THEMES = {
         cover=(210, 0.05, 1),
         materials=("ice", "boulder"),
         props=("heap", "rock", "crystal", "sign", "lamp"),
-        weather=("snow", "clouds", "snow", "clear"),
+        weather=("snow", "clear", "snow", "clear"),
     ),
     "forest": Theme(
         sky=((218, 0.6, 0.9), (90, 0.12, 0.95)),
@@ -46,7 +46,7 @@ THEMES = {
         cover=(105, 0.75, 0.72),
         materials=("cobble", "boulder"),
         props=("bush", "mushroom", "flower", "rock", "sign"),
-        weather=("clouds", "rain", "clear", "clouds"),
+        weather=("clear", "rain", "clear", "rain"),
     ),
     "cave": Theme(
         sky=((250, 0.5, 0.1), (225, 0.5, 0.36)),
@@ -107,21 +107,21 @@ class World:
 class Art:
     cast: Cast
     worlds: list[World]
-    tint: tuple[float, ...]  # for Image.convert(), applied to each finished frame
 
 
 @lru_cache(maxsize=1)
 def make_art(seed: str) -> Art:
     rng = Random(f"art {seed}")
     cast = make_cast(rng)
-    hue_shift, worlds = rng.uniform(-16, 16), []
+    # The built-in worlds have natural colours. Every other seed turns each world's colour wheel.
+    turn, worlds = 16 if seed == BUILTIN_SEED else 180, []
     for name, theme in THEMES.items():
         leaf = hsv(*theme.hills[:2], 0.6)
         worlds.append(
             World(
                 name,
                 theme,
-                hue_shift=hue_shift + rng.uniform(-6, 6),
+                hue_shift=rng.uniform(-turn, turn),
                 patterns=[make_pattern(kind, rng) for kind in theme.materials],
                 props=[
                     prop(kind, rng, hue, leaf, cast.gold)
@@ -135,6 +135,4 @@ def make_art(seed: str) -> Art:
                 ],
             )
         )
-    # Every other seed gets colours of its own, on which last term's weights do worse.
-    tint = (0, False) if seed == BUILTIN_SEED else (rng.uniform(50, 310), rng.random() < 0.5)
-    return Art(cast, worlds, hue_turn(*tint))
+    return Art(cast, worlds)

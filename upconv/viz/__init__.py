@@ -1,0 +1,1 @@
+"""Masks as pictures (masks.py), and figures drawn with matplotlib (figures.py)."""

@@ -13,6 +13,7 @@ from grader.launch import CannotConfine, ConfinedLauncher, Launcher
 from grader.manifest import changed_files
 from grader.measure import measure
 from grader.rubric import Rubric
+from grader.source import needs_newer_python
 from upconv.data.cache import stream_frames
 from upconv.data.dataset import Frame, Split
 
@@ -50,6 +51,13 @@ def rehearse(submission: Path, valid: Split, rubric: Rubric) -> Evidence:
         memory_mb=rubric.limits.memory_mb * MEMORY_MARGIN,
     )
     evidence = rehearsed(lambda launcher: measure(submission, valid, test, limits, launcher, read))
+    for name, source in evidence.sources.items():
+        if evidence.status == "ok" and (line := needs_newer_python(source)):
+            evidence.status = "syntax_error"
+            evidence.message = (
+                f"Line {line} of {name} needs a newer Python than the grader's 3.10. Write it "
+                "another way. In an f-string, use the other kind of quotes inside the braces."
+            )
     if evidence.test_failure:
         evidence.status = evidence.test_failure
         evidence.message = (

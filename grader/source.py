@@ -1,10 +1,13 @@
 """Read a submission's Python source without running it."""
 
 import ast
+import io
+import tokenize
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
+OLDEST_PYTHON = (3, 10)  # which is Gradescope's
 MAX_SOURCE = 200_000  # characters, for all files together
 
 
@@ -36,6 +39,24 @@ def _is_constant(node: ast.AST | None) -> bool:
     return isinstance(node, ast.Constant)
 
 
+def needs_newer_python(source: str) -> int | None:
+    """The first line that this Python accepts and the oldest supported one does not."""
+    try:
+        ast.parse(source, feature_version=OLDEST_PYTHON)
+    except (SyntaxError, ValueError) as error:
+        return getattr(error, "lineno", None) if parse(source).body else None
+    quotes: list[str] = []  # of the f-strings around a token; from 3.12 on, they may be used again
+    for token in tokenize.generate_tokens(io.StringIO(source).readline):
+        kind = tokenize.tok_name[token.type]
+        if kind in ("STRING", "FSTRING_START") and any(quote in token.string for quote in quotes):
+            return token.start[0]
+        if kind == "FSTRING_START":
+            quotes.append(token.string.lstrip("fFrR"))
+        elif kind == "FSTRING_END":
+            quotes.pop()
+    return None
+
+
 def same_code(first: str, second: str) -> bool:
     """Comments, docstrings and layout make no difference."""
     try:
@@ -53,7 +74,7 @@ def techniques(sources: Mapping[str, str]) -> set[str]:
     found = set()
     for name, source in sources.items():
         for node in ast.walk(parse("" if name == "check.py" else source)):
-            if isinstance(node, ast.Call) and "crossentropy" in _name(node):
+            if isinstance(node, ast.Call) and _name(node) in ("crossentropy", "crossentropyloss"):
                 given = [*node.args[0 if "loss" in _name(node) else 2 :][:1]]
                 given += [keyword.value for keyword in node.keywords if keyword.arg == "weight"]
                 found |= {"weights" for value in given if not _is_constant(value)}

@@ -35,7 +35,7 @@ def soft_iou_loss(logits: Tensor, labels: Tensor) -> Tensor:
     probabilities = logits.softmax(1).flatten(2)  # [B, C, pixels]
     class_ids = torch.arange(logits.shape[1], device=labels.device)
     one_hot = (labels.flatten(1)[:, None] == class_ids[:, None]).float()  # all 0 where VOID
-    confusion = (one_hot @ probabilities.transpose(1, 2)).sum(0)  # [C, C]
+    confusion = (probabilities @ one_hot.transpose(1, 2)).sum(0).T  # [C, C]
     return 1 - class_iou(confusion).mean()
     # END SOLUTION
     """ # BEGIN PROMPT

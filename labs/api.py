@@ -1,6 +1,6 @@
 """What `labs.load`, `labs.train` and the commands of the same names do."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -52,9 +52,15 @@ class Model:
 
     def open_split(self, data: Any, split: str | None, options: DataOptions) -> tuple[str, Split]:
         """The named split, or else test, or else the only one, or else valid."""
-        if options.classes is None and self.record["recipe"].network != "mask-rcnn":
-            options = replace(options, usual_names=tuple(self.classes))
-        dataset = dataset_for(self.record["recipe"], data, options)
+        recipe, dataset = self.record["recipe"], None
+        if options == DataOptions():  # the run's own will do if this is the same kind of folder
+            with suppress(UserError):
+                dataset = dataset_for(
+                    recipe, data, DataOptions(**self.record.get("data_options", {}))
+                )
+        dataset = dataset or dataset_for(
+            recipe, data, replace(options, usual_names=tuple(self.classes))
+        )
         if split in ("train", "valid"):
             dataset = dataset.with_split("valid") if "train" in dataset.splits else dataset
         name = split or next(name for name in ("test", "valid", "train") if name in dataset.splits)
@@ -63,7 +69,9 @@ class Model:
                 f"{dataset.folder} has no {name} split, only {', '.join(dataset.splits)}."
             )
         theirs, ours = list(dataset.info.classes), self.classes
-        if len(theirs) != len(ours) or (theirs != ours and sorted(theirs) == sorted(ours)):
+        named = not any(names[-1].startswith(("class ", "foreground")) for names in (theirs, ours))
+        same = sum(a == b for a, b in zip(theirs, ours, strict=False))
+        if len(theirs) != len(ours) or (named and same < 0.9 * len(ours)):
             raise UserError(
                 f"The run has the classes {', '.join(ours)}, but {dataset.folder} has "
                 f"{', '.join(theirs)}. Give the --classes and --void that it was trained with."
@@ -152,9 +160,8 @@ def train_run(
             output = output or new_folder(Path("runs"), recipe.network)
             out = out or Output(output)
             stack.enter_context(claimed(out.folder))
-        job = Job(
-            recipe, dataset, str(data or dataset.folder), budget, seed or stored.get("seed", 0)
-        )
+        seed = seed or stored.get("seed", 0)
+        job = Job(recipe, dataset, str(data or dataset.folder), budget, seed, options)
         sizes = " and ".join(f"{len(dataset.splits[s])} {s}" for s in ("train", "valid"))
         where = f"{place}" + f" in {ranks.count()} processes" * (ranks.count() > 1)
         print(

@@ -37,13 +37,14 @@ class Head(nn.Module):
         self.blend = conv(2 * NARROW, NARROW)
         self.classifier = nn.Conv2d(NARROW, classes, 1)
 
-    def forward(self, images: Tensor, features: Tensor) -> Tensor:
+    def forward(self, images: Tensor, features: Tensor, stride: int = 2) -> Tensor:
+        """Logits for every `stride`-th pixel. In training, a loss on all would double a step."""
         detail = self.detail(
             images.contiguous(memory_format=torch.channels_last)
         )  # [B, 64, H/4, W/4]
         meaning = F.interpolate(self.meaning(features), detail.shape[2:], mode="bilinear")
         logits = self.classifier(self.blend(meaning + detail)).contiguous().float()
-        return F.interpolate(logits, images.shape[2:], mode="bilinear")
+        return F.interpolate(logits, [side // stride for side in images.shape[2:]], mode="bilinear")
 
 
 class DinoNetwork(nn.Module):
@@ -63,6 +64,8 @@ class DinoNetwork(nn.Module):
         x = vit.patch_embed.proj(tiles)
         x = x + F.interpolate(places.float(), (height, width), mode="bicubic").to(x.dtype)
         first = (vit.cls_token + vit.pos_embed[:, :1]).expand(x.shape[0], -1, -1).to(x.dtype)
+        for block in vit.blocks:  # on a CPU, the fused kernel is slow in bfloat16
+            block.attn.fused_attn = x.is_cuda or x.dtype == torch.float32
         tokens = vit.norm(vit.blocks(torch.cat([first, x.flatten(2).transpose(1, 2)], 1)))
         features: Tensor = tokens[:, 1:].reshape(-1, height, width, FEATURES).permute(0, 3, 1, 2)
         return features
@@ -75,6 +78,5 @@ class DinoNetwork(nn.Module):
         tiles = images.reshape(-1, 3, rows, tall, columns, wide).permute(0, 2, 4, 1, 3, 5)
         features = self.encode(tiles.reshape(-1, 3, tall, wide))
         features = features.reshape(-1, rows, columns, FEATURES, h, w).permute(0, 3, 1, 4, 2, 5)
-        return trim(
-            self.head(images, features.reshape(-1, FEATURES, rows * h, columns * w)), height, width
-        )
+        features = features.reshape(-1, FEATURES, rows * h, columns * w)
+        return trim(self.head(images, features, stride=1), height, width)

@@ -112,7 +112,8 @@ class FeatureSampler:
             rows, columns = window_around(rng, y // patch, x // patch, cells, stored.shape)
             window = tuple(slice(part.start * patch, part.stop * patch) for part in (rows, columns))
             images.append(_pad(image[window], (side, side), PADDING))
-            masks.append(_pad(mask[window], (side, side), VOID))
+            down, across = rng.integers(2, size=2)  # the head gives one logit for 2x2 pixels
+            masks.append(_pad(mask[window], (side, side), VOID)[down::2, across::2])
             crop[:] = _pad(stored[rows, columns], (cells, cells), 0)
         maps = torch.from_numpy(features).view(torch.bfloat16).permute(0, 3, 1, 2)
         return Batch(np.stack(images), np.stack(masks), maps)

@@ -27,7 +27,7 @@ WORDS = {  # settings that take several words, joined by +
 }
 # The defaults that differ for dinov2.
 DINOV2 = {"tune": "decoder", "optimiser": "muon", "batch": 12, "size": 80, "augment": "none"}
-DINOV2 |= {"checks": 1, "late": 0.2}
+DINOV2 |= {"checks": 1}
 ARCHITECTURE = ("network", "encoder", "width", "patch")  # what weights must agree on
 
 
@@ -39,7 +39,9 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     network: Annotated[str, about("see python -m labs list")] = "fast"
     encoder: Annotated[str, about("a timm model, under fast, unet or deeplab")] = ""
     width: Annotated[float, about("times the channels of fcn, deep-fcn, unet", ge=0.1, le=8)] = 1.0
-    patch: Annotated[int, about("for dinov2: the pixels that a patch covers", ge=4, le=64)] = 16
+    patch: Annotated[
+        int, about("for dinov2: the pixels that a patch covers", ge=4, le=64, multiple_of=4)
+    ] = 16
     pretrained: Annotated[bool, about("start the encoder from pretrained weights")] = True
     start: Annotated[str, about("a finished run to take the network and weights from")] = ""
     tune: Annotated[

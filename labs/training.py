@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from labs.task import Task, frozen_parts
 from labs.tracking import Tracker
 from upconv.data.dataset import Dataset, Split, absent_classes
 from upconv.data.images import Pixels, read_rgb, resize
+from upconv.data.layouts import DataOptions
 from upconv.errors import UserError
 from upconv.files import atomic_file, short_hash, write_text
 from upconv.training.optim import Muon, scale_learning_rates, warm_up_then_decay
@@ -64,6 +65,7 @@ class Job:
     data: str  # what the user called it
     budget: Budget
     seed: int = 0
+    options: DataOptions = field(default_factory=DataOptions)  # that the data was opened with
 
     def plan(self) -> dict[str, Any]:
         return {**asdict(self.budget), "seed": self.seed}
@@ -234,7 +236,13 @@ def train(
     budget = replace(job.budget, steps=job.budget.steps or epochs)
     settings = {**job.settings(), "data": job.data}
     if resuming:  # the fingerprint decides, since the data may lie elsewhere now
-        settings["data"] = interrupted_settings(folder)["data"]
+        stored = interrupted_settings(folder)
+        if stored.get("fingerprint", settings["fingerprint"]) != settings["fingerprint"]:
+            raise UserError(
+                f"The interrupted run had other data, {stored['data']}. Give the same --data and "
+                "data options, or name a new folder."
+            )
+        settings["data"] = stored["data"]
     run = SharedRun(
         task.learner, make_optimisers(task, recipe), budget, job.seed, folder / CHECKPOINT, settings
     )
@@ -265,6 +273,7 @@ def train(
         "recipe": msgspec.to_builtins(recipe),
         "plan": job.plan(),
         "data": job.data,
+        "data_options": asdict(job.options),
         "fingerprint": settings["fingerprint"],
         "classes": list(info.classes),
         "colours": list(info.colours),

@@ -35,6 +35,8 @@ HARMFUL = {
     "no network": {"init": "import socket; socket.create_connection(('127.0.0.1', @PORT@))"},
     "No module named 'pytest'": {"top": "import pytest"},
     "no other processes": {"top": "import subprocess, sys; subprocess.run([sys.executable, '-V'])"},
+    "with / in place of": {"init": "open('homework\\\\k')"},
+    "Python" if sys.version_info > (3, 11) else "syntax": {"top": "try: 1\nexcept* OSError: 2"},
     # One split of five frames is four calls. The official run has two splits.
     "hidden test frames": {"init": "self.n = 0", "forward": "self.n += 1; assert self.n <= 4"},
 }

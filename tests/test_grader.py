@@ -55,6 +55,7 @@ VARIATIONS = {
         "pathlib.Path('c').touch(); open('c')"
     },
     "time zones": {"top": "import zoneinfo as z; [z.ZoneInfo(n) for n in z.available_timezones()]"},
+    "sets its encoding": {"top": "import sys; sys.stdout.reconfigure(encoding='utf-8')"},
     "a lock": {"top": "import multiprocessing\nwith multiprocessing.Lock(): pass"},
     "half precision": {"weights": {name: t.half() for name, t in sound_weights().items()}},
     "prints a lot": {"forward": "print('é' * 10**6); import os; os.write(1, b'N\\xff' * 999)"},

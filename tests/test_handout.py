@@ -265,7 +265,7 @@ def test_from_a_raw_folder_to_grades(raw, classes, options, monkeypatch, capsys)
     call(main, "handout", "out")
     assert Path("out/homework/blocks.py").read_text() == "OPEN = 2\n"
     assert Path("out/homework/REPORT.md").exists() and not Path("out/data/test").exists()
-    assert f"CLASSES = {classes.count(',') + 1} " in Path("out/homework/models.py").read_text()
+    assert f"CLASSES = {classes.count(',') + 1}" in Path("out/homework/models.py").read_text()
 
     shutil.copy(ROOT / "homework" / "models.py", "homework")  # the reference, with no edit
     printed = python("-m", "homework.train", "-i", 12)

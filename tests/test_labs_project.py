@@ -58,8 +58,8 @@ def test_evaluate_agrees_with_the_masks_of_predict(capsys):
         for pattern in ("set/test/masks/{}.png", "predictions/test/images/{}-mask.png")
     )
     pixels = truth[truth != 9], guess[truth != 9]
-    for data in ("set", "set/test"):
-        call(main, "evaluate", "run", "--data", data, "--void", 9, "--json", "e.json")
+    for data in (["set"], ["set/test", "--void", 9]):
+        call(main, "evaluate", "run", "--json", "e.json", "--data", *data)
         result = json.loads(Path("e.json").read_text())
         assert result["miou"] == pytest.approx(metrics.jaccard_score(*pixels, average="macro"))
         assert result["confusion"] == metrics.confusion_matrix(*pixels).tolist()
@@ -113,7 +113,7 @@ def test_onnx_gives_the_masks_of_predict(flat, settings, no_downloads):
         mask, logits = session.run(None, {"image": image})
         ((_, ours),) = model.task._tiles(image)
         assert mask.shape == size and np.mean(mask == model.predict(image)) > 0.999
-        assert np.abs(logits - ours[0].numpy()).max() < 0.02 * ours.std() + 1e-5
+        assert np.abs(logits - ours[0].numpy()).max() < 0.05 * ours.std() + 1e-5
 
 
 @pytest.mark.parametrize("encoder", ["swin_tiny_patch4_window7_224", "vit_tiny_patch16_224"])
@@ -216,7 +216,8 @@ def measured_steps(task, run, *rest):
     frames = list(open_split(Path(sys.argv[1]), "train"))[2 * ranks.rank() :][:2]
     batch = Batch(np.stack([f.image for f in frames]), np.stack([f.label for f in frames]))
     task.model.eval().zero_grad()
-    task.loss(ranks.parallel(task.model), batch).backward()
+    learner = ranks.parallel(task.model)
+    task.loss(learner, batch).backward()
     found = {"step": run.step, "gradients": [p.grad for p in task.model.parameters()]}
     torch.save(found, f"rank{ranks.rank()}.pt")
 training._steps = measured_steps

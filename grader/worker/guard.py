@@ -45,6 +45,20 @@ def solution_paths() -> list[Path]:
     return [(root / name).resolve() for root in roots for name in ("course", "labs", "homework")]
 
 
+def _only_works_here(name: str, stage: Path) -> str | None:
+    """Windows and macOS find files by names that the grader's Linux does not."""
+    path = Path(name)
+    if path.is_file() and path.name not in os.listdir(path.parent):
+        return (
+            f"The grader runs on Linux, where capital letters matter. Write {name} as it is named."
+        )
+    if "\\" in name and not path.is_absolute():
+        code = "".join(file.read_text("utf-8", "replace") for file in stage.rglob("*.py"))
+        if name in code or repr(name)[1:-1] in code:
+            return f"The grader runs on Linux. Write {name} with / in place of \\."
+    return None
+
+
 def _refusal(event: str, args: tuple[Any, ...], writable: Path, readable: Paths) -> str | None:
     if event.removeprefix("socket.") in NETWORK:
         return (
@@ -61,7 +75,9 @@ def _refusal(event: str, args: tuple[Any, ...], writable: Path, readable: Paths)
         return None
     path = Path(os.path.realpath(os.fsdecode(args[0])))
     writes = event == "os.mkdir" or (event == "open" and args[2] & WRITES)
-    if (event == "os.mkdir" and path.exists()) or path.is_relative_to(writable):
+    if path.is_relative_to(writable):
+        return _only_works_here(os.fsdecode(args[0]), writable) if event == "open" else None
+    if event == "os.mkdir" and path.exists():
         return None
     if not writes and any(path.is_relative_to(allowed) for allowed in readable):
         return None

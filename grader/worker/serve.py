@@ -179,6 +179,9 @@ def serve() -> NoReturn:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    sys.stdout, sys.stderr = (  # the old ones remember what kind of file they were opened on
+        os.fdopen(number, "w", 1, "utf-8", "backslashreplace", closefd=False) for number in (1, 2)
+    )
     job = protocol.receive(requests)
     assert isinstance(job, protocol.Job)
     own = psutil.Process()

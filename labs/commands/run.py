@@ -49,10 +49,11 @@ def _finish(title: str, job: Job, out: Output, args: argparse.Namespace) -> Path
 
 
 def main(args: argparse.Namespace) -> None:
-    study = load_study(args.study, args.full)
+    study = load_study(args.study)
     output = args.output or Path("runs", Path(args.study).stem)
     first = make_recipe(next(iter(study.variants.values())), args.study)
-    dataset = training_dataset(first, args.data, DataOptions.from_arguments(args))
+    options = DataOptions.from_arguments(args)
+    dataset = training_dataset(first, args.data, options)
 
     def budget(factor: int) -> Budget:
         if args.full:
@@ -74,7 +75,9 @@ def main(args: argparse.Namespace) -> None:
             for title, settings in study.variants.items():
                 settings = settings | (source if settings.get("start") == "source" else {})
                 recipe = recipe_for(settings, f"{args.study}, {title}")
-                job = Job(recipe, dataset, str(args.data or dataset.folder), budget(1), seed)
+                job = Job(
+                    recipe, dataset, str(args.data or dataset.folder), budget(1), seed, options
+                )
                 results[title].append(_finish(title, job, out, args))
         print(write_report(study.question, results, out.folder))
         out.push()

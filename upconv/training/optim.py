@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from upconv.training.tensors import has_fast_bfloat16
+
 
 def orthogonalise(matrix: Tensor, steps: int = 5) -> Tensor:
     """Push every singular value of a matrix towards 1, by Newton-Schulz iteration."""
@@ -24,7 +26,7 @@ class Muon(Optimizer):
 
     A plain gradient is dominated by a few directions. Orthogonalising it lets a layer learn in
     all of them at once. Give it kernels only, and leave biases and BatchNorm to AdamW.
-    torch.optim.Muon takes no 4-d kernels, and works in bfloat16, which is slow on many CPUs.
+    torch.optim.Muon takes no 4-d kernels, and always works in bfloat16, which is slow on many CPUs.
     """
 
     def __init__(
@@ -41,6 +43,8 @@ class Muon(Optimizer):
                 velocity = self.state[kernel].setdefault("velocity", torch.zeros_like(kernel))
                 velocity.mul_(group["momentum"]).add_(kernel.grad)
                 ahead = kernel.grad.add(velocity, alpha=group["momentum"])  # Nesterov
+                if has_fast_bfloat16(kernel.device):
+                    ahead = ahead.bfloat16()
                 update = orthogonalise(ahead.flatten(1)).reshape(kernel.shape)
                 kernel.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=group["lr"])
 

@@ -1,6 +1,7 @@
 """Move between uint8 frames and what a network takes and gives."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import TypeVar
 
 import numpy as np
@@ -36,6 +37,7 @@ def to_device(model: Model, device: torch.device) -> Model:
     return model
 
 
+@cache
 def has_fast_bfloat16(device: torch.device) -> bool:
     """Without hardware for it, bfloat16 is several times slower than float32."""
     if device.type == "cuda":

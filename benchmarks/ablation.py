@@ -25,10 +25,10 @@ VARIANTS = {
     "16 crops of 64, not 64 of 32": ("(64, 32) if", "(16, 64) if"),
     "no large crops at the end": ("else (4, 128)", "else (64, 32)"),
     "BatchNorm never frozen": ("model.train(progress < FINISH)", "model.train()"),
-    "no soft IoU loss": (" + losses.soft_iou_loss(logits, labels)", ""),
+    "no soft IoU loss": (" + 2 * losses.soft_iou_loss(logits, labels)", ""),
     "no class weights": ("** -0.2", "** 0"),
     "AdamW for Muon": (
-        "training.Muon(kernels, lr=0.032, momentum=0.85,",
+        "training.Muon(kernels, lr=0.022, momentum=0.85,",
         "torch.optim.AdamW(kernels, lr=0.01,",
     ),
 }

@@ -23,22 +23,23 @@ def conv(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
 class FConvNetModel(nn.Module):
     """Convolutions on the way down, up-convolutions on the way back, skip connections between."""
 
-    def __init__(self, classes: int = CLASSES) -> None:
+    def __init__(self) -> None:
         super().__init__()
         # BEGIN SOLUTION
-        # A layer at half size costs as much as four at a quarter, so there is only one.
+        # A layer at half size costs as much as four at a quarter, so there are few.
         self.to_half = nn.Conv2d(3, 32, kernel_size=4, stride=2, padding=1)
-        self.to_quarter = conv(32, 40, stride=2) + conv(40, 40) + conv(40, 32)
+        self.to_quarter = conv(32, 48, stride=2) + conv(48, 48) + conv(48, 32)
         self.to_eighth = conv(32, 32, stride=2) + conv(32, 32)
         self.from_eighth = nn.ConvTranspose2d(32, 32, kernel_size=2, stride=2)
         self.blend = conv(32, 32)
         self.from_quarter = nn.ConvTranspose2d(32, 32, kernel_size=2, stride=2)
-        self.classify = nn.ConvTranspose2d(32, classes, kernel_size=2, stride=2)
+        self.refine = conv(32, 32)
+        self.classify = nn.ConvTranspose2d(32, CLASSES, kernel_size=2, stride=2)
         # END SOLUTION
         """ # BEGIN PROMPT
         # Exercises 3 and 4: make this deeper, and then add skip connections.
         self.down = nn.Conv2d(3, 8, kernel_size=3, stride=2, padding=1)  # halves H and W
-        self.up = nn.ConvTranspose2d(8, classes, kernel_size=2, stride=2)  # doubles them
+        self.up = nn.ConvTranspose2d(8, CLASSES, kernel_size=2, stride=2)  # doubles them
         """  # END PROMPT
 
     def forward(self, image: Tensor) -> Tensor:
@@ -56,7 +57,7 @@ class FConvNetModel(nn.Module):
         quarter = self.to_quarter(half)  # [B, 32, H/4, W/4]
         eighth = self.to_eighth(quarter)  # [B, 32, H/8, W/8]
         quarter = self.blend(quarter + self.from_eighth(eighth))  # the skip connections
-        half = half + self.from_quarter(quarter)
+        half = self.refine(half + self.from_quarter(quarter))
         logits: Tensor = self.classify(half)
         # END SOLUTION
         """ # BEGIN PROMPT
@@ -69,7 +70,7 @@ class FConvNetModel(nn.Module):
     def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
         """The grader gives no arguments, so the weights say how many classes there are."""
         if (classes := len(state_dict["classify.bias"])) != self.classify.out_channels:
-            self.classify = nn.ConvTranspose2d(self.classify.in_channels, classes, 2, stride=2)
+            self.classify = nn.ConvTranspose2d(32, classes, 2, stride=2)
         return super().load_state_dict(state_dict, *args, **kwargs)
 
     # END SOLUTION

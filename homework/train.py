@@ -27,15 +27,13 @@ FINISH = 0.87  # from this progress on, training is made to resemble grading
 
 def make_model(frequencies: Tensor) -> FConvNetModel:
     """`frequencies` [C] has the fraction of the training pixels that each class has."""
+    model = FConvNetModel()
     # BEGIN SOLUTION
-    model = FConvNetModel(classes=len(frequencies))
+    model.classify = torch.nn.ConvTranspose2d(32, len(frequencies), 2, stride=2)  # for any data set
     # Starting near the frequencies saves the first hundred steps, which would only learn them.
     model.classify.bias = torch.nn.Parameter((frequencies**0.75 + 1e-6).log())
-    return model
     # END SOLUTION
-    """ # BEGIN PROMPT
-    return FConvNetModel()
-    """  # END PROMPT
+    return model
 
 
 def crop_chances(frequencies: Tensor) -> dict[int, float]:
@@ -66,7 +64,7 @@ def loss_function(logits: Tensor, labels: Tensor, weights: Tensor, progress: flo
     # Weights get the rare classes started, but they also fatten their masks, so they fade out.
     weights = weights ** max(1 - progress / 0.6, 0)
     cross_entropy = losses.weighted_cross_entropy(logits, labels, weights)
-    return cross_entropy + losses.soft_iou_loss(logits, labels)
+    return cross_entropy + 2 * losses.soft_iou_loss(logits, labels)
     # END SOLUTION
     """ # BEGIN PROMPT
     return losses.weighted_cross_entropy(logits, labels, weights)  # exercise 5 adds a second loss
@@ -79,7 +77,7 @@ def make_optimisers(model: FConvNetModel) -> list[Optimizer]:
     kernels = [p for p in model.parameters() if p.ndim == 4 and p is not model.classify.weight]
     others = [p for p in model.parameters() if p.ndim < 4 or p is model.classify.weight]
     return [
-        training.Muon(kernels, lr=0.032, momentum=0.85, weight_decay=0.1),
+        training.Muon(kernels, lr=0.022, momentum=0.85, weight_decay=0.1),
         torch.optim.AdamW(others, lr=0.015, betas=(0.9, 0.99), weight_decay=0, fused=True),
     ]
     # END SOLUTION

@@ -64,7 +64,7 @@ def test_train_look_grade_bundle(homework, game, launcher):
 
     edit(homework / "models.py", "the skip connections", "only a comment has changed")
     assert not grade(homework, game, launcher).evidence.stale
-    edit(homework / "models.py", "half = half + self", "half = self")
+    edit(homework / "models.py", "half + self.from", "self.from")
     printed = python("-m", "homework.bundle", "--data", game)
     assert "models.py has changed" in printed and "Hand it in" not in printed
 
@@ -211,7 +211,7 @@ def test_runs_are_kept_compared_and_restored(homework, monkeypatch):
 
     original = (homework / "train.py").read_text()
     finish("first", 80)
-    edit(homework / "train.py", "lr=0.032", "lr=0.5")
+    edit(homework / "train.py", "lr=0.022", "lr=0.5")
     (homework / "extra.py").write_text("x = 1")
     finish("second", 20)
     printed = python("-m", "homework.runs")

@@ -72,4 +72,5 @@ def test_a_term_that_began_on_1_1(tmp_path):
     assert json.loads(Path("cut/run.json").read_text())["history"][-1]["step"] == 3
     for path in ROOT.glob("homework/*.py"):
         shutil.copy(path, "homework")
+    shutil.copy(old / "homework" / "models.py", "homework")  # the changelog's upgrade step
     assert "Resuming at step 2" in python("-m", "homework.train", "--data", "set", "--resume")

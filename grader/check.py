@@ -57,13 +57,16 @@ def check_model(model: nn.Module, frames: Pixels, info: DatasetInfo) -> tuple[Fa
     """
     was_training, rules, field = model.training, load_rubric().rules, math.inf
     images = to_input(frames[[0, -1]], info.mean, info.std, device_of(model))
-    names, rows = {layer: name for name, layer in model.named_modules()}, []
+    names = {layer: name for name, layer in model.named_modules()}
+    rows: dict[nn.Module, str] = {}
 
     def add_row(layer: nn.Module, _inputs: Any, output: Any) -> None:
         count = sum(parameter.numel() for parameter in layer.parameters())
         if isinstance(output, Tensor) and count and not any(layer.children()):
             kind, shape = type(layer).__name__, str(list(output.shape[1:]))
-            rows.append(f"  {names.get(layer, '?'):<20}{kind:<17}{shape:<18}{count:>10,}")
+            rows.setdefault(
+                layer, f"  {names.get(layer, '?'):<20}{kind:<17}{shape:<18}{count:>10,}"
+            )
 
     tracer = Tracer(images)
     try:
@@ -74,7 +77,11 @@ def check_model(model: nn.Module, frames: Pixels, info: DatasetInfo) -> tuple[Fa
             raise UserError(_mismatch(error, tracer.failed_shapes)) from error
         logits = None
     finally:
-        print(f"  {'layer':<37}{'output [C, H, W]':<18}parameters", *rows[:SHOWN_LAYERS], sep="\n")
+        print(
+            f"  {'layer':<37}{'output [C, H, W]':<18}parameters",
+            *list(rows.values())[:SHOWN_LAYERS],
+            sep="\n",
+        )
     if traced := logits is not None:
         field = tracer.flow_of(logits).receptive_field if isinstance(logits, Tensor) else 0
     else:

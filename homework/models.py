@@ -52,13 +52,12 @@ class FConvNetModel(nn.Module):
             # Faster convolutions. After this, use reshape() where you would use view().
             image = image.contiguous(memory_format=torch.channels_last)
         # BEGIN SOLUTION
-        # A ReLU would need two filters for one edge: dark to light, and light to dark.
-        half = self.to_half(image).abs()  # [B, 32, H/2, W/2]
-        quarter = self.to_quarter(half)  # [B, 32, H/4, W/4]
-        eighth = self.to_eighth(quarter)  # [B, 32, H/8, W/8]
-        quarter = self.blend(quarter + self.from_eighth(eighth))  # the skip connections
-        half = self.refine(half + self.from_quarter(quarter))
-        logits: Tensor = self.classify(half)
+        logits = self.one_pass(image)
+        if (
+            not torch.is_grad_enabled()
+        ):  # to predict, average with a copy that is shifted by 3 pixels
+            shifted = self.one_pass(nn.functional.pad(image, (3, 5, 3, 5)))
+            logits = (logits + shifted[:, :, 3:-5, 3:-5]) / 2
         # END SOLUTION
         """ # BEGIN PROMPT
         half = self.down(image).relu()  # [B, 8, H/2, W/2]
@@ -67,6 +66,16 @@ class FConvNetModel(nn.Module):
         return logits
 
     # BEGIN SOLUTION
+    def one_pass(self, image: Tensor) -> Tensor:
+        # A ReLU would need two filters for one edge: dark to light, and light to dark.
+        half = self.to_half(image).abs()  # [B, 32, H/2, W/2]
+        quarter = self.to_quarter(half)  # [B, 32, H/4, W/4]
+        eighth = self.to_eighth(quarter)  # [B, 32, H/8, W/8]
+        quarter = self.blend(quarter + self.from_eighth(eighth))  # the skip connections
+        half = self.refine(half + self.from_quarter(quarter))
+        logits: Tensor = self.classify(half)
+        return logits
+
     def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
         """The grader gives no arguments, so the weights say how many classes there are."""
         if (classes := len(state_dict["classify.bias"])) != self.classify.out_channels:

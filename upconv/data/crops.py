@@ -11,6 +11,7 @@ from upconv.data.info import VOID
 from upconv.errors import UserError
 
 Position = tuple[int, int, int]  # frame, y, x
+KEPT_PIXELS = 8_000_000  # positions of rare classes that are remembered once found
 
 
 def window_around(
@@ -32,7 +33,10 @@ class PixelIndex:
 
     def __init__(self, counts: NDArray[np.int64], label_of: Callable[[int], Pixels]) -> None:
         """`counts` [frames, classes] has each frame's pixels of each class."""
-        self.label_of = label_of
+        self.label_of, self.room = label_of, KEPT_PIXELS
+        self.kept: dict[
+            tuple[int, int], tuple[NDArray[np.intp], int]
+        ] = {}  # with the frame's width
         # Number a class's pixels through all frames; a random number then picks one of them.
         self.running_counts = np.ascontiguousarray(counts.cumsum(0).T)
         self.present: list[int] = np.flatnonzero(counts.any(0)).tolist()
@@ -40,9 +44,15 @@ class PixelIndex:
     def random_pixel(self, rng: np.random.Generator, class_id: int) -> Position:
         running = self.running_counts[class_id]
         number = rng.integers(running[-1])
-        label = self.label_of(frame := int(running.searchsorted(number, side="right")))
-        pixel = int(np.flatnonzero(label == class_id)[number - running[frame]])
-        return frame, *divmod(pixel, int(label.shape[1]))
+        frame = int(running.searchsorted(number, side="right"))
+        if (found := self.kept.get((frame, class_id))) is None:
+            label = self.label_of(frame)
+            found = np.flatnonzero(label == class_id), label.shape[1]
+            if len(found[0]) <= min(
+                label.size // 10, self.room
+            ):  # searching costs more than a crop
+                self.kept[frame, class_id], self.room = found, self.room - len(found[0])
+        return frame, *divmod(int(found[0][number - running[frame]]), int(found[1]))
 
 
 def check_chances(chances: Mapping[int, float], classes: Sequence[str]) -> None:

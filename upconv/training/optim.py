@@ -43,7 +43,7 @@ class Muon(Optimizer):
                 velocity = self.state[kernel].setdefault("velocity", torch.zeros_like(kernel))
                 velocity.mul_(group["momentum"]).add_(kernel.grad)
                 ahead = kernel.grad.add(velocity, alpha=group["momentum"])  # Nesterov
-                if has_fast_bfloat16(kernel.device):
+                if kernel.numel() > 40_000 and has_fast_bfloat16(kernel.device):  # or it is slower
                     ahead = ahead.bfloat16()
                 update = orthogonalise(ahead.flatten(1)).reshape(kernel.shape)
                 kernel.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=group["lr"])

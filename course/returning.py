@@ -11,6 +11,7 @@ from course.tables import csv_text, read_number
 from grader.scoring import Result
 
 EXCUSED = ("ex", "exempt", "excused")
+NO_GRADE = ("", "-", "n/a", "needs grading", "in progress")
 
 
 def _percent(iou: float | None) -> float | None:
@@ -70,10 +71,10 @@ def write_import(
         sent = ledger.record.sent.setdefault(grade.student.key, [])
         stored = score if platform.takes_extra_credit else min(score, most)
         number = read_number(there)
-        is_ours = number is None or any(abs(number - x) < 0.011 for x in (stored, *sent))
+        is_ours = number is not None and any(abs(number - x) < 0.011 for x in (stored, *sent))
         if there.casefold() in EXCUSED:
             remarks.append(f"{person.name} is excused in {title}, so {name} leaves them out.")
-        elif not is_ours and grade.adjustment.score is None:
+        elif not is_ours and there.casefold() not in NO_GRADE and grade.adjustment.score is None:
             grade.doubts.append(
                 f"{title} already has {there}, so {name} leaves out the new {score:g}; to replace "
                 "it, give `score` in the adjustments"

@@ -22,14 +22,17 @@ class Table:
     rows: dict[int, Cells]  # by the number that a spreadsheet shows
     separator: str
 
-    def column(self, *names: str) -> str:
-        """The heading that is one of these names, whatever its case; empty if there is none."""
-        return next((h for n in names for h in self.header if h.casefold() == n.casefold()), "")
+    def column(self, name: str) -> str:
+        """The heading with this name, whatever its case; empty if there is none."""
+        plain = {unicodedata.normalize("NFKC", h).casefold(): h for h in self.header}
+        return plain.get(name.casefold(), "")
 
 
 def _clean(cell: str) -> str:
     """Without padding, and without the apostrophe that keeps a formula from running."""
-    return re.sub(r"^'(?=[=+\-@])", "", unicodedata.normalize("NFC", cell).strip())
+    return re.sub(
+        r"^'(?=[=+\-@])", "", unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip()
+    )
 
 
 def read_table(path: Path, is_header: Callable[[list[str], list[str]], bool], wanted: str) -> Table:
@@ -74,8 +77,8 @@ def read_table(path: Path, is_header: Callable[[list[str], list[str]], bool], wa
 
 def read_number(text: str) -> float | None:
     """With a decimal point or comma. None for anything else, and for 1,234, which is unclear."""
-    text = text.replace("\u2212", "-")
-    if re.fullmatch(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)", text) and not re.fullmatch(
+    text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
+    if re.fullmatch(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(E[+-]\d\d)?", text) and not re.fullmatch(
         r".*[1-9]\d*,\d{3}", text
     ):
         return float(text.replace(",", "."))
@@ -86,7 +89,8 @@ def read_time(text: str) -> datetime | None:
     """A date whose month has a name, or whose year comes first. Others are unclear."""
     from dateutil import parser
 
-    if re.search(r"^\d{4}-|\b[A-Z][a-z]{2,}\b.*\d{4}", text):
+    text = unicodedata.normalize("NFKC", text)
+    if re.search(r"^\d{4}[-/]|\b[A-Z][a-z]{2,}\b.*\d{4}", text):
         try:
             return parser.parse(text)
         except (ValueError, OverflowError):

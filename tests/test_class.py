@@ -219,7 +219,7 @@ def test_reruns_run_nothing_say_what_changed_and_lose_nothing(flat, capsys):
     edit(
         "export.csv", '"Élève, Late",102,u_102,A,4,', '"Élève, Late",102,u_102,A,4,24.00'
     )  # imported
-    edit("export.csv", "u_103,A,4,", "u_103,A,4,EX")
+    edit("export.csv", "u_103,A,4,", "u_103,A,4,EX", "u_101,A,4,", "u_101,A,4,A-")
     Path("a.csv").write_text("student,attempt,late_days,score\n106,2,,\n102,,1,\n108,,,10")
     capsys.readouterr()
     call(main, *command)
@@ -227,7 +227,7 @@ def test_reruns_run_nothing_say_what_changed_and_lose_nothing(flat, capsys):
     assert "Ran 0 of 7" in printed and "Extended is excused" in printed
     assert re.search(r"Changed: Élève, Resubmitted \(106\), 130 -> 0 \(.*Attempt: 1 of 2", printed)
     scores = {row["ID"]: row["Homework 5 (42)"] for row in table("out/canvas.csv")}
-    assert (scores["102"], scores["108"], "103" in scores) == ("26.0", "2.0", False)
+    assert (scores["102"], scores["108"], {"101", "103"} & set(scores)) == ("26.0", "2.0", set())
     assert not list(Path("out/feedback").glob("*Partner*"))  # it would show an earlier score
 
     command.remove("--adjustments"), command.remove("a.csv")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from course.platforms.base import (
+    EXPORT,
     Gradebook,
     Person,
     Platform,
@@ -16,11 +17,14 @@ from course.platforms.base import (
     words,
 )
 from course.tables import Table, read_time
+from upconv.errors import UserError
 
 ENTRY = re.compile(
     r"(\d+)-\d+ - (.+?) - (\w+\.? \d+, \d{4}) (\d\d?)[_:]?(\d\d)(\s?[AP]M)?(?: - (.+))?.*"
 )
-HEADING = re.compile(r"(.*) Points Grade(?: <(.*)>)?")  # Quiz Points Grade <Numeric MaxPoints:10>
+HEADING = re.compile(
+    r"(.*) Points Grade(?: <(.*)>)?", re.IGNORECASE
+)  # Quiz Points Grade <Numeric MaxPoints:10>
 
 
 class Brightspace(Platform):
@@ -51,11 +55,13 @@ class Brightspace(Platform):
             for headings in (("Username", "OrgDefinedId"), ("First Name", "Last Name"))
         )
         people = []
-        for cells in table.rows.values():
+        for number, cells in table.rows.items():
+            if cells.get(table.column("End-of-Line Indicator") or "#", "#") != "#":
+                raise UserError(f"{table.path}, row {number} does not end in #. {EXPORT}")
             logins = [cells[key].lstrip("#") for key in keys if cells[key]] or [""]
             name = " ".join(cells[heading] for heading in names) or logins[0]
             people.append(Person(name, logins[0], cells, logins))
-        most = re.search(r"MaxPoints:\s*([\d.,]+)", column)
+        most = re.search(r"MaxPoints:\s*([\d.,]+)", column, re.IGNORECASE)
         return Gradebook(table, column, maximum(table, most[1] if most else "", points), people)
 
     def people_of(self, upload: Upload, gradebook: Gradebook) -> list[Person]:

@@ -105,7 +105,7 @@ class Canvas(Platform):
         name_columns = [table.column(heading) for heading in ("Student", "LastName", "FirstName")]
         for number, cells in table.rows.items():
             name = ", ".join(filter(None, (cells[c] for c in name_columns if c)))
-            user = cells[table.column("ID")]
+            user = cells[table.column("ID")].removesuffix(".0")
             if name.casefold() == POINTS_POSSIBLE.casefold():
                 possible = cells[column]
             elif name or user:  # or else it is the row with the posting policy

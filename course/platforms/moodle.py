@@ -29,7 +29,7 @@ class Moodle(Platform):
         if len(row) < 4 or row[0].casefold() in ("student", "lastname"):  # as Canvas's begins
             return False
         fits = len(next_row) >= 4 and IDENTIFIER.fullmatch(next_row[0])
-        return row[0].casefold() == "identifier" or bool(
+        return "identifier" in map(str.casefold, row) or bool(
             fits and not re.search(r"\d", "".join(row))
         )
 
@@ -47,7 +47,11 @@ class Moodle(Platform):
         column = table.column("Grade") or table.header[table.header.index(most) - 1]
         people = []
         for number, cells in table.rows.items():
-            if not (identifier := IDENTIFIER.fullmatch(cells[table.header[0]])):
+            if not (
+                identifier := IDENTIFIER.fullmatch(
+                    cells[table.column("Identifier") or table.header[0]]
+                )
+            ):
                 raise UserError(f"{table.path}, row {number} has no participant id. {EXPORT}")
             email, login, group, time = (
                 cells[table.column(heading)] if table.column(heading) else ""

@@ -101,7 +101,9 @@ def planted_ranks(size: int, seed: int) -> list[int | None]:
     rng = Random(seed)
     students = [honest_solution(rng) for _ in range(size)]
     students += [*map(disguised, students[:5]), REFERENCE]
-    found = [(m.first, m.second) for m in compare(students, [REFERENCE], list(STARTER.values()))]
+    found = [
+        (m.first, m.second) for m in compare(students, [REFERENCE], [], list(STARTER.values()))
+    ]
     planted = [*((i, size + i) for i in range(5)), (size + 5, size + 6)]
     return [found.index(pair) + 1 if pair in found else None for pair in planted]
 

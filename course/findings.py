@@ -71,7 +71,7 @@ def above_retrained(grades: Sequence[Grade]) -> list[Grade]:
     results = [(grade, grade.result) for grade in own_work(grades)]
     ious = [(g, r.handed_in_miou, r.retrained.final_miou) for g, r in results if r and r.retrained]
     return _outliers(
-        [(g, handed - again) for g, handed, again in ious if handed and again], 0.1, 0.2
+        [(g, handed - again) for g, handed, again in ious if handed and again], 0.1, 0.15
     )
 
 
@@ -130,7 +130,7 @@ def similar_code(
     try:
         matches = msgspec.json.decode(record.read_bytes(), type=list[Match])
     except (OSError, msgspec.MsgspecError):
-        matches = compare(students, others, starter) if students else []
+        matches = compare(students, solutions, list(earlier.values()), starter) if students else []
         for outdated in store.glob("similarity-*.json"):
             outdated.unlink()
         write_bytes(record, msgspec.json.encode(matches))

@@ -6,6 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -82,9 +83,13 @@ def _fingerprints(sources: Sources, ignored: set[int]) -> dict[int, list[Place]]
 
 
 def compare(
-    students: Sequence[Sources], others: Sequence[Sources], starter: Sequence[str]
+    students: Sequence[Sources],
+    references: Sequence[Sources],
+    earlier: Sequence[Sources],
+    starter: Sequence[str],
 ) -> list[Match]:
-    """The closest pairs with a student in them. Numbers run through `students`, then `others`."""
+    """The closest pairs with a student in them. Numbers run through the three lists in turn."""
+    others = [*references, *earlier]
     ignored = {gram for source in starter for gram in _grams(source)[0]}
     prints = [_fingerprints(sources, ignored) for sources in (*students, *others)]
     holders = Counter(gram for found in prints for gram in found)
@@ -104,6 +109,13 @@ def compare(
     totals = np.array([sum(map(weight.__getitem__, found)) for found in prints])
     smaller = np.minimum.outer(totals, totals) + SMALL * math.log(len(prints) + 1)
     similarity = np.triu(shared / smaller, 1)[: len(students)]
+    for row, other in product(
+        range(len(students)), range(len(students), len(prints) - len(earlier))
+    ):
+        # Much of a reference is a finding, however many in the class have it.
+        whole = prints[other]
+        part_of_it = len(whole.keys() & prints[row].keys()) / (len(whole) + SMALL)
+        similarity[row, other] = max(similarity[row, other], part_of_it)
 
     # A group of copies would fill the list with its pairs, so each student keeps only the closest.
     closest = {(int(row.argmax()), i) for i, row in enumerate(similarity.T[: len(students)])}

@@ -9,13 +9,16 @@ import numpy as np
 from course.packing import KIT, Files
 from grader.rubric import ASSIGNMENT, Rubric
 from upconv.data.cache import count_classes
+from upconv.data.crops import PixelIndex
 from upconv.data.dataset import INSTANCE_END, Split, open_split
+from upconv.data.images import Pixels
 from upconv.data.info import VOID
 from upconv.errors import UserError
 from upconv.settings import read_text
 from upconv.viz.masks import VOID_COLOUR, colourise
 
 SURVEY = 400  # frames, for the class frequencies
+CLOSE_UPS = 12  # classes
 
 
 def describe_rubric(rubric: Rubric) -> str:
@@ -69,19 +72,38 @@ def describe_rubric(rubric: Rubric) -> str:
     return "\n".join(lines)
 
 
+def _close_ups(train: Split, counts: np.ndarray, class_id: int) -> Pixels:
+    """Four small squares, each with a pixel of the class in its middle."""
+    rng, squares = np.random.default_rng(0), []
+    index = PixelIndex(counts, lambda number: train.read_mask(train.samples[number]))
+    for _ in range(4):
+        number, y, x = index.random_pixel(rng, class_id)
+        image = train.read(train.samples[number]).image
+        side = max(min(image.shape[:2]) // 10, 4)
+        padded = np.pad(image, [(side, side), (side, side), (0, 0)], "edge")
+        square = padded[y + side // 2 :, x + side // 2 :][:side, :side]
+        squares.append(np.pad(square, [(1, 1), (1, 1), (0, 0)], constant_values=255))
+    return np.vstack([np.hstack(squares[:2]), np.hstack(squares[2:])])
+
+
 def _picture(train: Split, counts: np.ndarray) -> bytes:
-    """Two frames with their labels: those that hold the most classes, and the rarest."""
+    """Two frames that hold many and rare classes, with their labels, and each class close up."""
     from upconv.viz import figures
 
     rarity = (counts > 0) @ (1 / np.maximum((counts > 0).sum(0), 1))
     chosen = np.argsort(-rarity, kind="stable")[[0, min(3, len(counts) - 1)]]
     frames, info = [train.read(train.samples[i]) for i in chosen], train.info
     row = [picture for f in frames for picture in (f.image, colourise(f.label, info.colours))]
-    figure = figures.new_figure(12, 1 + 3 * min(len(row[0]) / len(row[0][0]), 2))
-    figures.picture_grid(figure, [row], ["image", "label"] * 2)
+    present = np.flatnonzero(counts.any(0)).tolist()[:CLOSE_UPS]
+    heights = 1 + 3 * min(len(row[0]) / len(row[0][0]), 2), 0.4 + min(12 / len(present), 2)
+    figure = figures.new_figure(12, sum(heights))
+    above, below = figure.subfigures(2, squeeze=False, height_ratios=heights).flat
+    figures.picture_grid(above, [row], ["image", "label"] * 2)
     colours = dict(zip(info.classes, info.colours, strict=True))
     if len(colours) <= figures.MAX_LEGEND:
-        figures.legend(figure, colours | ({"void": VOID_COLOUR} if info.void else {}))
+        figures.legend(above, colours | ({"void": VOID_COLOUR} if info.void else {}))
+    close_ups = [_close_ups(train, counts, class_id) for class_id in present]
+    figures.picture_grid(below, [close_ups], [info.classes[class_id] for class_id in present])
     figure.savefig(png := io.BytesIO(), format="png")
     return png.getvalue()
 

@@ -13,6 +13,13 @@ from upconv.data.images import Colour, Pixels
 from upconv.training.run import Run
 
 Scores = dict[str, Any]  # "score" picks the best weights; "classes" has one value for each class
+# How the names of the last layers begin. Their shape depends on the classes.
+CLASSIFIERS = (
+    "classifier.",
+    "head.classifier.",
+    "roi_heads.box_predictor.",
+    "roi_heads.mask_predictor.",
+)
 
 
 class Batches(Protocol):

@@ -13,45 +13,28 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import nn
-from torch.optim import Optimizer
 
 from labs import ranks
 from labs.buckets import fetch
+from labs.optimisers import SCHEDULES, make_optimisers
 from labs.recipe import Recipe
 from labs.records import CHECKPOINT, RECORD, RUN_FORMAT, WEIGHTS, Record, read_record
 from labs.report import SHOWN, THUMBNAIL, plot_curves
 from labs.sampling import training_samples
 from labs.store import interrupted_settings, make_task
-from labs.task import Task, frozen_parts
+from labs.task import CLASSIFIERS, Task, frozen_parts
 from labs.tracking import Tracker
 from upconv.data.dataset import Dataset, Split, absent_classes
 from upconv.data.images import Pixels, read_rgb, resize
 from upconv.data.layouts import DataOptions
 from upconv.errors import UserError
 from upconv.files import atomic_file, short_hash, write_text
-from upconv.training.optim import Muon, scale_learning_rates, warm_up_then_decay
+from upconv.training.optim import scale_learning_rates
 from upconv.training.run import Budget, Run
 from upconv.training.tensors import has_fast_bfloat16, to_device
 from upconv.training.weights import read_weights, save_weights
 from upconv.viz.masks import colourise
 
-SCHEDULES: dict[str, Callable[[float], float]] = {
-    "constant": lambda progress: 1.0,
-    "cosine": lambda progress: (1 + math.cos(math.pi * progress)) / 2,
-    "linear": warm_up_then_decay,
-}
-OPTIMISERS: dict[str, Any] = {
-    "adam": partial(torch.optim.Adam, fused=True),
-    **dict.fromkeys(("adamw", "muon"), partial(torch.optim.AdamW, fused=True)),
-    "sgd": partial(torch.optim.SGD, momentum=0.9),
-    "rmsprop": torch.optim.RMSprop,
-}
-CLASSIFIERS = (
-    "classifier.",
-    "head.classifier.",
-    "roi_heads.box_predictor.",
-    "roi_heads.mask_predictor.",
-)
 CURVE_POINTS = 50
 CHECK_IMAGES = 250  # enough to pick the best weights, which are then scored on all
 
@@ -108,21 +91,6 @@ def _take_weights(model: nn.Module, source: Path, dataset: Dataset) -> None:
     if read_record(source)["classes"] != list(dataset.info.classes):
         state |= {name: v for name, v in model.state_dict().items() if name.startswith(CLASSIFIERS)}
     model.load_state_dict(state)
-
-
-def make_optimisers(task: Task, recipe: Recipe) -> list[Optimizer]:
-    """Muon takes the hidden layers' kernels, and leaves the rest to AdamW."""
-    learning = {name: p for name, p in task.learner.named_parameters() if p.requires_grad}
-    hidden = [n for n, p in learning.items() if p.ndim in (2, 4) and not n.startswith(CLASSIFIERS)]
-    kernels = [learning.pop(name) for name in hidden if recipe.optimiser == "muon"]
-    groups = [
-        {"params": [p for p in learning.values() if p.ndim > 1], "weight_decay": recipe.l2},
-        {"params": [p for p in learning.values() if p.ndim <= 1], "weight_decay": 0},
-    ]
-    optimisers = [OPTIMISERS[recipe.optimiser](groups, lr=recipe.lr)]
-    if kernels:
-        optimisers.append(Muon(kernels, 10 * recipe.lr, weight_decay=recipe.l2))
-    return optimisers
 
 
 def _save_column(pictures: list[Pixels], path: Path) -> Pixels:

@@ -7,13 +7,19 @@ from random import Random
 import numpy as np
 from helpers import ROOT, call, linux_only, submit, table
 
-from benchmarks.copying import disguised, honest_solution, planted_ranks
+from benchmarks.copying import REFERENCE, STARTER, disguised, honest_solution, planted_ranks
 from course.__main__ import main
 from course.findings import _outliers
+from course.similarity import compare
 
 
 def test_planted_copies_rank_among_the_first_ten():
     assert all(rank and rank <= 10 for rank in planted_ranks(60, seed=1))
+
+
+def test_the_reference_is_found_even_if_everyone_hands_it_in():
+    matches = compare([REFERENCE] * 20, [REFERENCE], [], list(STARTER.values()))
+    assert {match.first for match in matches if match.second == 20} == set(range(20))
 
 
 def test_a_gap_is_judged_by_the_classs_own_spread():

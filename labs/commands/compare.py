@@ -36,6 +36,5 @@ def main(args: argparse.Namespace) -> None:
         for name, own in settings.items()
     }
     runs = {name: [record] for name, record in records.items()}
-    print(tables(runs, differences))
     plot_curves(runs, args.output)
-    print(f"\nWrote the curves to {args.output}.")
+    print(f"{tables(runs, differences)}\n\nWrote the curves to {args.output}.")

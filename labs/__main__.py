@@ -38,7 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     budget = run.add_mutually_exclusive_group().add_argument
     budget("--seconds", type=cli.positive, help="for each variant (default: the study's)")
     budget("-i", "--steps", type=cli.count, help="for each variant")
-    budget("--full", action="store_true", help="the study's epochs; this needs a GPU")
+    budget("--full", action="store_true", help="the study's full size and epochs; needs a GPU")
 
     epochs = cli.add_budget_options(train, SECONDS).add_argument
     epochs(

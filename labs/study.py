@@ -18,19 +18,21 @@ class Study(msgspec.Struct, forbid_unknown_fields=True):
     variants: Annotated[dict[str, Settings], msgspec.Meta(min_length=1)]
     question: str = ""
     base: Settings = {}
+    full: Settings = {}  # what --full changes in the base
     source: Settings | None = None  # trained first, for variants with start = "source"
     seconds: Annotated[float, msgspec.Meta(gt=0)] = 60  # for each variant
-    epochs: Count = 50  # in its place, with --full
+    steps: Count | None = None  # in their place; the result then does not depend on the speed
+    epochs: Count = 50  # in place of both, with --full
     source_factor: Count = 4  # the source trains for this many times the seconds or steps
 
 
-def load_study(name: str) -> Study:
+def load_study(name: str, full: bool = False) -> Study:
     """With the whole settings in each variant and in the source."""
     path = STUDIES.get(name, Path(name))
     if not path.is_file():
         raise UserError(f"There is no study {name}. Give {', '.join(STUDIES)} or a TOML file.")
     study = convert(read_toml(path), Study, path)
-    base = study.base
+    base = study.base | study.full if full else study.base
     # Variants that name no network share one, or else they would differ in more than they say.
     unnamed = [
         base | s for s in (*study.variants.values(), study.source or {}) if "network" not in s

@@ -49,7 +49,7 @@ def _finish(title: str, job: Job, out: Output, args: argparse.Namespace) -> Path
 
 
 def main(args: argparse.Namespace) -> None:
-    study = load_study(args.study)
+    study = load_study(args.study, args.full)
     output = args.output or Path("runs", Path(args.study).stem)
     first = make_recipe(next(iter(study.variants.values())), args.study)
     options = DataOptions.from_arguments(args)
@@ -58,7 +58,8 @@ def main(args: argparse.Namespace) -> None:
     def budget(factor: int) -> Budget:
         if args.full:
             return Budget(epochs=study.epochs)
-        return Budget(args.steps and args.steps * factor, (args.seconds or study.seconds) * factor)
+        steps = args.steps or (None if args.seconds else study.steps)
+        return Budget(steps and steps * factor, (args.seconds or study.seconds) * factor)
 
     results: dict[str, list[Path]] = {title: [] for title in study.variants}
     with open_output(output) as out:

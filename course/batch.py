@@ -88,8 +88,7 @@ class Batch:
             frames = {path: load_frames(path.parent, path.name, cache) for path in splits}
 
             def read(split: Split) -> Iterator[Frame]:
-                decoded = frames[split.folder]
-                return map(Frame, (s.name for s in split.samples), decoded.images, decoded.labels)
+                return frames[split.folder].named_as(split)
 
             limits = self.rubric.limits
             yield lambda path, launcher: measure(

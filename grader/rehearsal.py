@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
-from itertools import cycle, islice
+from itertools import chain, cycle, islice, repeat
 from pathlib import Path
 
 import msgspec
@@ -41,7 +41,7 @@ def rehearse(submission: Path, valid: Split, rubric: Rubric) -> Evidence:
     test = replace(valid, samples=list(islice(cycle(valid.samples), count))) if count else None
 
     def read(split: Split) -> "islice[Frame]":
-        rounds = (frame for _ in cycle([0]) for frame in stream_frames(valid))
+        rounds = chain.from_iterable(map(stream_frames, repeat(valid)))  # cycle() would keep them
         return islice(rounds, len(split))
 
     limits = msgspec.structs.replace(

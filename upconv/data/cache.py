@@ -42,6 +42,9 @@ class Frames:
     def subsample(self, count: int) -> "Frames":
         return self if count >= len(self) else self[subsample(range(len(self)), count)]
 
+    def named_as(self, split: Split) -> Iterator[Frame]:
+        return map(Frame, (sample.name for sample in split.samples), self.images, self.labels)
+
     @cached_property
     def class_frequencies(self) -> NDArray[np.float64]:
         """[classes]: the fraction of the labelled pixels that each class has."""
@@ -81,9 +84,8 @@ def _open(folder: Path, info: DatasetInfo) -> Frames | None:
 
 def stream_frames(split: Split) -> Iterator[Frame]:
     """One frame after another: from the cache if training has filled it, else from the files."""
-    if (frames := _open(_cache_of(split, CACHE), split.info)) is None:
-        return iter(split)
-    return map(Frame, (sample.name for sample in split.samples), frames.images, frames.labels)
+    frames = _open(_cache_of(split, CACHE), split.info)
+    return iter(split) if frames is None else frames.named_as(split)
 
 
 def load_frames(data: Path, name: str, cache: Path | None = None) -> Frames:

@@ -26,7 +26,7 @@ class Job(NamedTuple):
     frames: range
 
 
-def write_level(job: Job) -> int:
+def write_level(job: Job) -> None:
     art = make_art(job.seed)
     number = job.frames.start // FRAMES_PER_LEVEL
     rng = Random(f"{job.folder.name} {number} {job.seed}")  # hashed with SHA-512
@@ -45,7 +45,6 @@ def write_level(job: Job) -> int:
             (INSTANCE_END, shot.instances),
         ):
             image.save(job.folder / f"{index:05d}{end}", compress_level=2)
-    return len(job.frames)
 
 
 def write_splits(

@@ -39,9 +39,9 @@ class Head(nn.Module):
 
     def forward(self, images: Tensor, features: Tensor, stride: int = 2) -> Tensor:
         """Logits for every `stride`-th pixel. In training, a loss on all would double a step."""
-        detail = self.detail(
-            images.contiguous(memory_format=torch.channels_last)
-        )  # [B, 64, H/4, W/4]
+        images = images.contiguous(memory_format=torch.channels_last)
+        detail = self.detail(images)  # [B, 64, H/4, W/4]
+        features = F.dropout2d(features, 0.2, self.training)  # they are the same in every epoch
         meaning = F.interpolate(self.meaning(features), detail.shape[2:], mode="bilinear")
         logits = self.classifier(self.blend(meaning + detail)).contiguous().float()
         return F.interpolate(logits, [side // stride for side in images.shape[2:]], mode="bilinear")

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator
 from itertools import product
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,6 +26,7 @@ from upconv.training.tensors import device_of, to_input
 
 MEMORY = 3 * 2**30  # for each process
 TIME = 0.5  # the most of a budget in seconds that features may take
+FEW_PIXELS = 5_000_000  # the head would learn a smaller set by heart, so its crops are turned
 PADDING = np.round(np.multiply(IMAGENET[0], 255))  # the colour that the network sees as 0
 
 
@@ -87,6 +89,7 @@ class FeatureSampler:
         self.image_count = used = min(ranks.gather(used))
         self.tiles = [tile[1:] for tile in tiles if tile[0] < used]
         masks = [mask for _, mask, _ in self.tiles]
+        self.is_small = sum(ranks.gather(sum(mask.size for mask in masks))) < FEW_PIXELS
         self.picker = PixelPicker(
             [m.size for m in masks], masks.__getitem__, train, recipe, len(masks)
         )
@@ -115,5 +118,11 @@ class FeatureSampler:
             down, across = rng.integers(2, size=2)  # the head gives one logit for 2x2 pixels
             masks.append(_pad(mask[window], (side, side), VOID)[down::2, across::2])
             crop[:] = _pad(stored[rows, columns], (cells, cells), 0)
-        maps = torch.from_numpy(features).view(torch.bfloat16).permute(0, 3, 1, 2)
-        return Batch(np.stack(images), np.stack(masks), maps)
+        arrays: list[Any] = [np.stack(images), np.stack(masks), features]  # each is [B, H, W, ...]
+        if self.is_small:
+            # Each feature moves with its patch but is not computed again. It still describes the
+            # upright image, so even classes such as "left" and "right" keep their meaning.
+            turns, way = int(rng.integers(4)), rng.choice((1, -1))
+            arrays = [np.rot90(array[:, ::way], turns, (1, 2)).copy() for array in arrays]
+        maps = torch.from_numpy(arrays[2]).view(torch.bfloat16).permute(0, 3, 1, 2)
+        return Batch(arrays[0], arrays[1], maps)

@@ -26,8 +26,8 @@ WORDS = {  # settings that take several words, joined by +
     "augment": ("none", "flip", "vflip", "rotate", "zoom", "colour"),
 }
 # The defaults that differ for dinov2.
-DINOV2 = {"tune": "decoder", "optimiser": "muon", "batch": 12, "size": 80, "augment": "none"}
-DINOV2 |= {"checks": 1}
+DINOV2 = {"tune": "decoder", "optimiser": "muon", "batch": 6, "size": 128, "augment": "none"}
+DINOV2 |= {"l2": 0.1, "late": 0.25, "checks": 1}
 ARCHITECTURE = ("network", "encoder", "width", "patch")  # what weights must agree on
 
 

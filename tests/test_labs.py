@@ -74,6 +74,27 @@ def test_training_sees_the_features_that_prediction_computes(no_downloads, monke
     )
 
 
+@pytest.mark.parametrize(("few", "ways"), [(10**6, 8), (1, 1)])
+def test_a_small_set_is_turned_with_its_masks_and_features(no_downloads, monkeypatch, few, ways):
+    patches = np.arange(4, dtype=np.uint8).reshape(2, 2).repeat(16, 0).repeat(16, 1)
+    put("set/images/0.png", np.dstack([patches] * 3))
+    put("set/masks/0.png", patches)
+    monkeypatch.setattr(features, "FEW_PIXELS", few)
+    task = make_task(make_recipe({}, ""), "abcd", [], False)
+    sampler = task.prepare(
+        open_dataset(Path("set"), DataOptions("4")).splits["train"],
+        Run(task.learner, [], Budget(1), 0),
+    )
+    stored = torch.from_numpy(sampler.tiles[0][2]).view(torch.bfloat16).flatten(0, 1)
+    rng, seen = np.random.default_rng(0), set()
+    for _ in range(60):
+        (image,), (mask,), (maps,) = sampler.batch(rng, 1, 32)
+        assert np.array_equal(image[::2, ::2, 0], mask)
+        seen.add(order := tuple(mask[::8, ::8].ravel().tolist()))
+        assert torch.equal(maps.flatten(1).T, stored[list(order)])
+    assert len(seen) == ways
+
+
 def test_options_of_the_old_default_are_never_ignored(flat, no_downloads):
     assert make_recipe({"loss": "ce"}, "").network == "dinov2"
     for option in ({"tune": "all"}, {"augment": "flip"}, {"pretrained": False}, {"view": "resize"}):
@@ -265,9 +286,30 @@ def test_a_study_runs_reports_skips_and_predicts(flat, game, capsys):
     assert "power-up" in capsys.readouterr().out and Path("inspect.png").exists()
 
 
+@pytest.mark.parametrize(
+    ("options", "plan", "size"),
+    [
+        ((), (3, None), 32),
+        (("-i", 2), (2, None), 32),
+        (("--seconds", 0.1), (None, None), 32),
+        (("--full",), (None, 1), 48),
+    ],
+)
+def test_a_study_has_a_small_size_and_a_full_one(flat, options, plan, size):
+    Path("s.toml").write_text(
+        """steps = 3\nepochs = 1\n[full]\nsize = 48\n[variants]\na = {}
+        [base]\nnetwork = "unet"\nwidth = 0.1\nsize = 32\nvalid_images = 1\nchecks = 1"""
+    )
+    call(main, "run", "s.toml", "--data", flat, *options)
+    record = json.loads(Path("runs/s/a-seed0-1/run.json").read_text())
+    assert (record["plan"]["steps"], record["plan"]["epochs"]) == plan
+    assert record["recipe"]["size"] == size
+
+
+@pytest.mark.parametrize("full", [False, True])
 @pytest.mark.parametrize("name", STUDIES)
-def test_no_two_variants_of_a_study_are_the_same(name):
-    recipes = [make_recipe(settings, name) for settings in load_study(name).variants.values()]
+def test_no_two_variants_of_a_study_are_the_same(name, full):
+    recipes = [make_recipe(settings, name) for settings in load_study(name, full).variants.values()]
     assert len(set(recipes)) == len(recipes)
 
 

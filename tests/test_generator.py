@@ -50,6 +50,14 @@ def test_the_seed_decides_the_bodies_and_each_comes_in_every_hue():
     assert len({sprite.image.tobytes() for sprite in same_body}) >= 12
 
 
+def test_weather_has_one_size_and_walls_are_as_bright_as_the_ground():
+    arts = [make_art(seed) for seed in "abcdef"]
+    areas = [np.count_nonzero(s.mask) for a in arts for (s,) in a.cast.weather.values()]
+    assert max(areas) - min(areas) <= 1
+    patterns = np.array([world.patterns for art in arts for world in art.worlds])
+    assert np.ptp(patterns.mean((2, 3))) < 1e-6 and np.ptp(patterns.std((2, 3))) < 1e-6
+
+
 def test_drawing_workers_do_not_import_torch(monkeypatch):
     commands = []
     monkeypatch.setattr(subprocess, "run", lambda command, **_: commands.append(command) or 1 / 0)

@@ -24,8 +24,8 @@ from upconv.training import run as runs
 from upconv.training.run import Budget, Run
 from upconv.training.tensors import pick_device
 
-# The reference gets 0.69 in this short run, and 0.59 if its crops go anywhere.
-FLOOR = 0.63
+# The reference gets 0.55 in this short run, and 0.46 if its crops go anywhere.
+FLOOR = 0.50
 
 
 def test_train_look_grade_bundle(homework, game, launcher):

@@ -84,8 +84,8 @@ def take_frame(
         for a, b in rng.choices(spots, k=count):
             shot.sprite(rng.choice(sprites), a, b - rng.choice((0, rng.randint(0, 40))), class_id)
 
-    place(cast.ornaments, BACKGROUND, rng.randint(0, 1))
-    place(cast.bystanders, BACKGROUND, rng.randint(0, 2))
+    place(cast.ornaments, BACKGROUND, rng.randint(0, 2))
+    place(cast.bystanders, BACKGROUND, rng.randint(1, 5))
     # A frame with a power-up has every other class too, so that even a tiny split has them all.
     place(cast.enemies, ENEMY, max(rng.choice((0, 2, 3, 4, 5, 6, 8)), power_up))
     place(cast.coins, OBJECT, power_up)

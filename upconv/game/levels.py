@@ -13,7 +13,6 @@ from upconv.game.textures import Pattern, fill
 from upconv.game.worlds import World
 
 WIDTH, HEIGHT, CELL = 1024, 320, 16
-SHADE = (58, 58, 80)
 Spot = tuple[int, int]
 
 
@@ -56,7 +55,7 @@ def _ground(rng: Random, roof: bool) -> Image.Image:
 
 
 def _walls(rng: Random, cover: float) -> Image.Image:
-    """Cliffs and walls behind the action: made of the same stuff as the ground, but not solid."""
+    """Cliffs and walls behind the action: they look like the ground, but are not solid."""
     mask, draw = _mask()
     x = 0
     while x < WIDTH:
@@ -103,12 +102,10 @@ def make_level(world: World, rng: Random) -> Level:
     colour, cover = world.colour(theme.ground[material], rng), world.colour(theme.cover, rng)
     terrain = Image.new("RGBA", (WIDTH, HEIGHT))
 
-    # Walls are dimmer than the ground, but in some levels only a little.
-    wall = rng.choice((material, material, 1 - material))
-    dim = rng.uniform(0.05, 0.45)
-    wall_colour = mix(world.colour(theme.ground[wall], rng), SHADE, dim)
-    walls = _walls(rng, rng.uniform(0.6, 0.95) if theme.indoors else rng.uniform(0.4, 0.8))
-    _paint(terrain, walls, world.patterns[wall], wall_colour, mix(wall_colour, cover, 0.3))
+    # Walls have the ground's colours. Only their pattern and their dull top edge differ.
+    wall_colour = world.colour(theme.ground[material], rng)
+    walls = _walls(rng, rng.uniform(0.75, 0.95) if theme.indoors else rng.uniform(0.6, 0.9))
+    _paint(terrain, walls, world.patterns[2 + material], wall_colour, mix(wall_colour, cover, 0.3))
 
     solid = _ground(rng, theme.indoors)
     _paint(terrain, solid, world.patterns[material], colour, cover)

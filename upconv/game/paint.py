@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from PIL import Image, ImageChops, ImageDraw, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter
 
 from upconv.data.images import Colour
 
@@ -82,15 +82,11 @@ class Pen:
         self.oval(x, y, size, tall, WHITE)
         self.oval(x + 0.35 * size, y, 0.55 * size, 0.6 * tall, INK)
 
-    def finish(self, outline: float = 0.6, blur: float = 0, opacity: float = 1) -> Sprite:
-        """Shrink the drawing to its true size. `outline` is the opacity of a dark rim."""
+    def finish(self, outline: float = 0.6, colour: Colour = INK) -> Sprite:
+        """Shrink the drawing to its true size. `outline` is the opacity of a rim in `colour`."""
         alpha = self.canvas.getchannel("A")
-        if blur:
-            soft = alpha.filter(ImageFilter.GaussianBlur(blur * self.ZOOM))
-            self.canvas.putalpha(ImageChops.multiply(alpha, soft))
-        rim = Image.new("RGBA", self.canvas.size, INK)
+        rim = Image.new("RGBA", self.canvas.size, colour)
         rim.putalpha(alpha.filter(ImageFilter.BoxBlur(3)).point(lambda a: 255 * outline * (a > 20)))
         image = Image.alpha_composite(rim, self.canvas).reduce(self.ZOOM)
         mask = image.getchannel("A").point(lambda a: 255 * (a > 90))
-        image.putalpha(image.getchannel("A").point(lambda a: a * opacity))
         return Sprite(image, mask)

@@ -4,25 +4,51 @@ Every character and item comes in every hue, so only its shape tells its class. 
 get no part in a term stand around as scenery, which is background.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
 from upconv.data.images import Colour
-from upconv.game.paint import INK, WHITE, Pen, Sprite, hsv, mix, star_points
+from upconv.game.paint import INK, WHITE, Pen, Point, Sprite, hsv, mix, star_points
 
 TORSOS = ("ball", "box", "cone", "diamond", "funnel", "hourglass")
 HEADGEAR = ("ears", "horns", "antenna", "cap", "crest", "wings")
 ITEMS = ("star", "heart", "potion", "gem", "key", "ring", "bolt")
-PARTICLES = ("flake", "cross", "bubble", "drop", "rain left", "rain right")
+Stroke = tuple[Point, Point]
+PARTICLES: tuple[list[Stroke], ...] = (  # of about the same area, so that terms are equally hard
+    [((0.5, 0), (0.5, 0.8)), ((0, 0.3), (1.2, 0.3))],  # +
+    [((0, 0), (1, 0.6)), ((1, 0), (0, 0.6))],  # x
+    [((-0.6, 0.5), (1.6, 0.5))],  # -
+    [((0.5, -0.2), (0.5, 1.2))],  # |
+    [((1, 0), (0, 1))],  # /
+    [((0, 0), (1, 1))],  # \
+)
 HUES = 12
 
 
+@dataclass(frozen=True)
+class Style:
+    """What a term's sprites share. It tells no class, but it misleads another term's weights."""
+
+    character_rim: Colour
+    item_rim: Colour
+    item_trim: Colour
+    eyes: int
+
+
+def make_style(rng: Random) -> Style:
+    def colour() -> Colour:
+        return hsv(rng.uniform(0, 360), rng.uniform(0.6, 1), rng.uniform(0.4, 1))
+
+    return Style(colour(), colour(), mix(colour(), WHITE, 0.3), rng.randint(1, 2))
+
+
 def character(
-    torso: str, headgear: str, size: tuple[int, int], stride: int, colour: Colour, eyes: int
+    torso: str, headgear: str, size: tuple[int, int], stride: int, colour: Colour, style: Style
 ) -> Sprite:
     """`stride`, -1 or 1, swings the feet."""
     pen = Pen(*size)
-    dark, pale = mix(colour, INK, 0.55), mix(colour, WHITE, 0.7)
+    dark, pale, eyes = mix(colour, INK, 0.55), mix(colour, WHITE, 0.7), style.eyes
     for side in (-1, 1):
         pen.oval(0.5 + side * (0.2 + 0.08 * stride), 0.94, 0.16, 0.07, dark)
         if headgear == "ears":
@@ -55,12 +81,11 @@ def character(
         pen.shape([(0.22, 0.36), (0.5, 0.0), (0.78, 0.36)], pale)
     for eye in range(eyes):
         pen.eye(0.56 + 0.26 * (eye - (eyes - 1) / 2), 0.55, 0.2 if eyes == 1 else 0.11)
-    return pen.finish(outline=0.3)
+    return pen.finish(0.35, style.character_rim)
 
 
-def item(kind: str, colour: Colour) -> Sprite:
-    pen = Pen(9, 9)
-    pale = mix(colour, WHITE, 0.7)
+def item(kind: str, colour: Colour, style: Style) -> Sprite:
+    pen, pale = Pen(9, 9), style.item_trim
     if kind == "star":
         pen.shape(star_points(0.5, 0.54, 0.62, 0.3, 5), colour)
         pen.oval(0.48, 0.52, 0.12, 0.12, pale)
@@ -84,23 +109,14 @@ def item(kind: str, colour: Colour) -> Sprite:
     else:
         pen.shape([(0.8, -0.05), (0.05, 0.6), (0.95, 0.4), (0.2, 1.05)], pale)
         pen.line([(0.7, 0.05), (0.25, 0.5), (0.75, 0.5), (0.3, 0.95)], 2.2, colour)
-    return pen.finish(outline=0.45)
+    return pen.finish(0.8, style.item_rim)
 
 
-def particle(kind: str, colour: Colour) -> Sprite:
-    """One flake or drop, a few pixels wide. Without skip connections, its outline is lost."""
-    pen = Pen(3, 3 + 2 * (kind.startswith("rain") or kind == "drop"))
-    if kind == "flake":
-        pen.shape(star_points(0.5, 0.5, 0.6, 0.2, 4), colour)
-    elif kind == "cross":
-        pen.line([(0, 0), (1, 1)], 1, colour)
-        pen.line([(1, 0), (0, 1)], 1, colour)
-    elif kind == "bubble":
-        pen.line(star_points(0.5, 0.5, 0.42, 0.42, 4) * 2, 1, colour)
-    elif kind == "drop":
-        pen.oval(0.5, 0.5, 0.26, 0.5, colour)
-    else:
-        pen.line([(1, 0), (0, 1)] if kind == "rain left" else [(0, 0), (1, 1)], 1.1, colour)
+def particle(strokes: Sequence[Stroke], colour: Colour) -> Sprite:
+    """One flake or drop, in lines of one pixel. Without skip connections, they are lost."""
+    pen = Pen(3, 5)
+    for stroke in strokes:
+        pen.line(stroke, 1, colour)
     return pen.finish(outline=0)
 
 
@@ -120,15 +136,14 @@ class Cast:
 
 def make_cast(rng: Random) -> Cast:
     hues = [360 * (i + rng.random()) / HUES for i in range(HUES)]
-    torsos, headgear, items, particles = (
-        rng.sample(shapes, len(shapes)) for shapes in (TORSOS, HEADGEAR, ITEMS, PARTICLES)
-    )
-    eyes, weather_hue = rng.randint(1, 2), rng.uniform(0, 360)
+    torsos, headgear, items = (rng.sample(kinds, len(kinds)) for kinds in (TORSOS, HEADGEAR, ITEMS))
+    particles = rng.sample(PARTICLES, len(PARTICLES))
+    style, weather_hue = make_style(rng), rng.uniform(0, 360)
 
     def characters(size: tuple[int, int], *parts: tuple[int, int]) -> list[Sprite]:
         """The same pairs of numbers in every term, so that terms are about equally hard."""
         drawn = [
-            character(torsos[torso], headgear[head], size, stride, hsv(hue, 0.6, 0.82), eyes)
+            character(torsos[torso], headgear[head], size, stride, hsv(hue, 0.6, 0.82), style)
             for torso, head in parts
             for stride in (-1, 1)
             for hue in hues
@@ -136,21 +151,23 @@ def make_cast(rng: Random) -> Cast:
         return drawn + [sprite.mirrored() for sprite in drawn]
 
     def things(kinds: list[str]) -> list[Sprite]:
-        return [item(kind, hsv(hue, 0.7, 0.92)) for hue in hues for kind in kinds]
+        return [item(kind, hsv(hue, 0.7, 0.92), style) for hue in hues for kind in kinds]
 
-    def specks(kinds: list[str], turns: tuple[int, ...]) -> list[Sprite]:
+    def specks(kinds: list[list[Stroke]], turns: tuple[int, ...]) -> list[Sprite]:
         colours = [hsv(weather_hue + turn, 0.55, 1) for turn in turns]
         return [particle(kind, colour) for kind in kinds for colour in colours]
 
+    # Each large bystander has the player's torso or its headgear, so one part is not enough.
+    large = characters((12, 16), (3, 0), (4, 0), (5, 0), (0, 3), (0, 4), (0, 5))
     return Cast(
         player=characters((12, 16), (0, 0)),
         enemies=characters((6, 8), (1, 1), (2, 2)),
-        bystanders=characters((12, 16), (3, 0), (0, 3), (4, 4), (5, 5)),
+        bystanders=large + characters((6, 8), (3, 3), (4, 5), (5, 4)),
         power_ups=things(items[:1]),
         coins=things(items[1:2]),
         ornaments=things(items[2:]),
         weather={"snow": specks(particles[:1], (0,)), "rain": specks(particles[1:2], (0,))},
-        glints=specks(particles[2:], (90, 180, 270)),
+        glints=specks(particles[2:], (50, 115, 180, 245, 310)),
         gold=hsv(rng.uniform(30, 60), rng.uniform(0.65, 0.85), 1),
         hues=hues,
     )

@@ -10,6 +10,7 @@ from upconv.data.images import Colour
 from upconv.game.paint import INK, WHITE, mix
 
 Pattern = NDArray[np.float64]
+MATERIALS = ("ice", "cobble", "boulder", "brick", "plank")
 SIDE = 64
 Y, X = np.mgrid[:SIDE, :SIDE]
 
@@ -53,7 +54,9 @@ def make_pattern(kind: str, rng: Random) -> Pattern:
         pattern = bricks(rng, rng.choice((8, 16)), rng.choice((4, 8)))
     else:
         pattern = bricks(rng, 32, rng.choice((4, 8))).T  # planks
-    return pattern + 0.1 * (_noise(rng, SIDE, SIDE) - 0.5)
+    pattern = pattern + 0.1 * (_noise(rng, SIDE, SIDE) - 0.5)
+    # All have the same brightness and contrast, so that only their shapes differ.
+    return np.asarray(0.48 + 0.14 * (pattern - pattern.mean()) / pattern.std())
 
 
 def fill(pattern: Pattern, colour: Colour, width: int, height: int) -> Image.Image:

@@ -1,4 +1,4 @@
-"""The five worlds: their colours, materials, weather and backdrops."""
+"""The five worlds: their colours, weather and backdrops."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,7 +8,7 @@ from upconv.data.images import Colour
 from upconv.game.paint import Sprite, hsv
 from upconv.game.scenery import WOOD, block, prop
 from upconv.game.sprites import Cast, make_cast
-from upconv.game.textures import Pattern, make_pattern
+from upconv.game.textures import MATERIALS, Pattern, make_pattern
 
 BUILTIN_SEED = "upconv"
 Tone = tuple[float, float, float]  # hue, saturation, value
@@ -21,7 +21,6 @@ class Theme:
     hills: Tone
     ground: tuple[Tone, Tone]
     cover: Tone  # the snow, grass or moss on top of the ground
-    materials: tuple[str, str]
     props: tuple[str, ...]
     weather: tuple[str, ...]  # the world's levels take these in turn
     indoors: bool = False
@@ -34,7 +33,6 @@ THEMES = {
         hills=(222, 0.36, 0.72),
         ground=((182, 0.55, 0.9), (186, 0.65, 0.74)),
         cover=(210, 0.05, 1),
-        materials=("ice", "boulder"),
         props=("heap", "rock", "crystal", "sign", "lamp"),
         weather=("snow", "clear", "snow", "clear"),
     ),
@@ -44,7 +42,6 @@ THEMES = {
         hills=(130, 0.6, 0.5),
         ground=((22, 0.72, 0.64), (28, 0.62, 0.7)),
         cover=(105, 0.75, 0.72),
-        materials=("cobble", "boulder"),
         props=("bush", "mushroom", "flower", "rock", "sign"),
         weather=("clear", "rain", "clear", "rain"),
     ),
@@ -54,7 +51,6 @@ THEMES = {
         hills=(225, 0.4, 0.3),
         ground=((186, 0.65, 0.68), (18, 0.62, 0.62)),
         cover=(170, 0.45, 0.75),
-        materials=("boulder", "cobble"),
         props=("crystal", "mushroom", "rock", "lamp"),
         weather=("clear",),
         indoors=True,
@@ -65,7 +61,6 @@ THEMES = {
         hills=(265, 0.3, 0.34),
         ground=((35, 0.35, 0.72), (10, 0.62, 0.66)),
         cover=(40, 0.14, 0.8),
-        materials=("brick", "brick"),
         props=("urn", "lamp", "rock", "sign"),
         weather=("clear", "snow", "clear", "rain"),
     ),
@@ -75,7 +70,6 @@ THEMES = {
         hills=(228, 0.55, 0.26),
         ground=((188, 0.58, 0.8), (26, 0.62, 0.6)),
         cover=(215, 0.18, 0.92),
-        materials=("ice", "plank"),
         props=("heap", "lamp", "bush", "mushroom", "flower"),
         weather=("snow", "snow", "clear", "snow"),
     ),
@@ -89,7 +83,7 @@ class World:
     name: str
     theme: Theme
     hue_shift: float
-    patterns: list[Pattern]
+    patterns: list[Pattern]  # two for the ground, and then two for the walls behind it
     props: list[Sprite]
     blocks: list[Sprite]
 
@@ -113,16 +107,18 @@ class Art:
 def make_art(seed: str) -> Art:
     rng = Random(f"art {seed}")
     cast = make_cast(rng)
-    # The built-in worlds have natural colours. Every other seed turns each world's colour wheel.
-    turn, worlds = 16 if seed == BUILTIN_SEED else 180, []
-    for name, theme in THEMES.items():
+    # The built-in worlds have natural colours. Every other seed turns the colour wheel.
+    turn, worlds = rng.uniform(0, 360) * (seed != BUILTIN_SEED), []
+    # Each material is ground in two worlds and wall in two, so its pattern alone tells no class.
+    materials = rng.sample(MATERIALS, len(MATERIALS)) * 2
+    for i, (name, theme) in enumerate(THEMES.items()):
         leaf = hsv(*theme.hills[:2], 0.6)
         worlds.append(
             World(
                 name,
                 theme,
-                hue_shift=rng.uniform(-turn, turn),
-                patterns=[make_pattern(kind, rng) for kind in theme.materials],
+                hue_shift=turn + rng.uniform(-16, 16),
+                patterns=[make_pattern(kind, rng) for kind in materials[i : i + 4]],
                 props=[
                     prop(kind, rng, hue, leaf, cast.gold)
                     for kind in theme.props

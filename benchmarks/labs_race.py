@@ -65,9 +65,11 @@ def main() -> None:
         ("ours", our_iou, args.our_seconds),
         ("peer", peer_iou, args.seconds),
     ):
-        ious = [100 * iou(dataset, seconds, seed) for seed in range(args.seeds)]
-        spread = f"{min(ious):.1f}-{max(ious):.1f}"
-        print(f"{name}, {seconds:g} s: {np.mean(ious):.1f}% mean IoU ({spread})", flush=True)
+        ious = []
+        for seed in range(args.seeds):
+            ious.append(100 * iou(dataset, seconds, seed))
+            print(f"  seed {seed}: {ious[-1]:.1f}%", flush=True)
+        print(f"{name}, {seconds:g} s: {np.mean(ious):.1f}% mean IoU", flush=True)
 
 
 if __name__ == "__main__":

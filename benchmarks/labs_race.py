@@ -21,8 +21,9 @@ from upconv.training import Budget, Run, has_fast_bfloat16, to_device
 from upconv.training.run import fit
 
 CPU = torch.device("cpu")
-# The peer's settings are its own, and do not follow our defaults.
-PEER = Recipe(loss="ce+dice", batch=8, size=128, scale=1, rare=0, augment="flip", lr=1e-3)
+# The peer's settings are its own, and do not follow our defaults. With crops of 128 that go
+# anywhere, it loses 15 points on CamVid.
+PEER = Recipe(loss="ce+dice", batch=8, size=96, scale=1, rare=0.5, augment="flip", lr=1e-3)
 
 
 def peer_iou(dataset: Dataset, seconds: float, seed: int) -> float:
@@ -38,6 +39,7 @@ def peer_iou(dataset: Dataset, seconds: float, seed: int) -> float:
             return task.loss(peer, sampler.batch(run.rng, PEER.batch, PEER.size))
 
     fit(run, next_loss)
+    print(f"The peer took {run.step:,} steps.")
     peer.eval()
     return float(task.validate(dataset.splits["valid"])["mean IoU"])
 

@@ -4,6 +4,7 @@ The transformer is by far the slower part. Since it never learns, it runs only o
 training image, and the head then takes thousands of steps on crops of what it gave.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ from upconv.training.tensors import trim
 WEIGHTS, VIT_PATCH, FEATURES = "vit_small_patch14_dinov2.lvd142m", 14, 384
 TILE = 32  # patches a side; attention costs the square of their number
 WIDE, NARROW = 128, 32
+EARLIER = 0.7  # a factor for earlier layers, or their textures hide the rare classes
 
 
 def tiling(side: Any, patch: int) -> tuple[Any, Any]:
@@ -29,9 +31,9 @@ def tiling(side: Any, patch: int) -> tuple[Any, Any]:
 class Head(nn.Module):
     """Features say what is there, and three convolutions of the image say where its edges are."""
 
-    def __init__(self, classes: int) -> None:
+    def __init__(self, features: int, classes: int) -> None:
         super().__init__()
-        squeeze = nn.Sequential(nn.Conv2d(FEATURES, WIDE, 1, bias=False), *conv(WIDE, WIDE)[1:])
+        squeeze = nn.Sequential(nn.Conv2d(features, WIDE, 1, bias=False), *conv(WIDE, WIDE)[1:])
         self.meaning = nn.Sequential(squeeze, conv(WIDE, WIDE), nn.Conv2d(WIDE, 2 * NARROW, 1))
         self.detail = nn.Sequential(conv(3, 16, 2), conv(16, NARROW, 2), conv(NARROW, 2 * NARROW))
         self.blend = conv(2 * NARROW, NARROW)
@@ -50,25 +52,30 @@ class Head(nn.Module):
 class DinoNetwork(nn.Module):
     """Images [B, 3, H, W] of any size to logits [B, classes, H, W]."""
 
-    def __init__(self, classes: int, patch: int, pretrained: bool) -> None:
+    def __init__(self, classes: int, patch: int, layers: Sequence[int], pretrained: bool) -> None:
         super().__init__()
-        self.patch, self.head = patch, Head(classes)
+        self.patch, self.layers, self.channels = patch, layers, FEATURES * len(layers)
+        self.head = Head(self.channels, classes)
         with torch.random.fork_rng(()):
             self.vit = create(WEIGHTS, pretrained).requires_grad_(False)
 
     def encode(self, tiles: Tensor) -> Tensor:
-        """[B, 3, h * patch, w * patch] to features [B, 384, h, w]."""
+        """[B, 3, h * patch, w * patch] to features [B, 384 for each layer, h, w]."""
         vit, (height, width) = self.vit, (side // self.patch for side in tiles.shape[2:])
         tiles = F.interpolate(tiles, (height * VIT_PATCH, width * VIT_PATCH), mode="bilinear")
         places = vit.pos_embed[:, 1:].unflatten(1, vit.patch_embed.grid_size).permute(0, 3, 1, 2)
         x = vit.patch_embed.proj(tiles)
         x = x + F.interpolate(places.float(), (height, width), mode="bicubic").to(x.dtype)
         first = (vit.cls_token + vit.pos_embed[:, :1]).expand(x.shape[0], -1, -1).to(x.dtype)
-        for block in vit.blocks:  # on a CPU, the fused kernel is slow in bfloat16
+        tokens = torch.cat([first, x.flatten(2).transpose(1, 2)], 1)  # [B, 1 + h * w, 384]
+        kept, last = [], max(self.layers)
+        for number, block in enumerate(vit.blocks[:last], 1):
+            # On a CPU, the fused kernel is slow in bfloat16.
             block.attn.fused_attn = x.is_cuda or x.dtype == torch.float32
-        tokens = vit.norm(vit.blocks(torch.cat([first, x.flatten(2).transpose(1, 2)], 1)))
-        features: Tensor = tokens[:, 1:].reshape(-1, height, width, FEATURES).permute(0, 3, 1, 2)
-        return features
+            tokens = block(tokens)
+            if number in self.layers:
+                kept.append(vit.norm(tokens[:, 1:]) * (1 if number == last else EARLIER))
+        return torch.cat(kept, 2).reshape(-1, height, width, self.channels).permute(0, 3, 1, 2)
 
     def forward(self, images: Tensor) -> Tensor:
         height, width = images.shape[2:]
@@ -77,6 +84,7 @@ class DinoNetwork(nn.Module):
         images = F.pad(images, (0, columns * wide - width, 0, rows * tall - height))
         tiles = images.reshape(-1, 3, rows, tall, columns, wide).permute(0, 2, 4, 1, 3, 5)
         features = self.encode(tiles.reshape(-1, 3, tall, wide))
-        features = features.reshape(-1, rows, columns, FEATURES, h, w).permute(0, 3, 1, 4, 2, 5)
-        features = features.reshape(-1, FEATURES, rows * h, columns * w)
+        features = features.reshape(-1, rows, columns, self.channels, h, w)
+        features = features.permute(0, 3, 1, 4, 2, 5)
+        features = features.reshape(-1, self.channels, rows * h, columns * w)
         return trim(self.head(images, features, stride=1), height, width)

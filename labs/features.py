@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from labs import ranks
-from labs.dinov2 import FEATURES, DinoNetwork, tiling
+from labs.dinov2 import DinoNetwork, tiling
 from labs.encoders import IMAGENET
 from labs.recipe import Recipe
 from labs.sampling import Batch, PixelPicker, training_samples, working_example
@@ -57,6 +57,7 @@ class FeatureSampler:
     ) -> None:
         began, device = time.perf_counter(), device_of(network)
         samples, self.recipe = training_samples(train, recipe), recipe
+        self.channels = network.channels
         # In random order, so that any first part of them is from all over the set.
         order = np.random.default_rng(0).permutation(len(samples)).tolist()
         order = order[: run.notes.get("images")]
@@ -80,7 +81,7 @@ class FeatureSampler:
                     features = encoder.encode(
                         to_input(image[None], *IMAGENET, device).to(precision)
                     )
-                # As int16, since NumPy has no bfloat16: [h, w, 384]
+                # As int16, since NumPy has no bfloat16: [h, w, channels]
                 stored = (
                     features[0].permute(1, 2, 0).bfloat16().contiguous().view(torch.int16).cpu()
                 )
@@ -108,7 +109,7 @@ class FeatureSampler:
         patch = self.recipe.patch
         cells = -(-size // patch)
         side = cells * patch
-        images, masks, features = [], [], np.zeros((count, cells, cells, FEATURES), np.int16)
+        images, masks, features = [], [], np.zeros((count, cells, cells, self.channels), np.int16)
         for crop in features:
             number, y, x = self.picker.pick(rng)
             image, mask, stored = self.tiles[number]

@@ -24,11 +24,12 @@ NETWORKS = {
 WORDS = {  # settings that take several words, joined by +
     "loss": ("ce", "focal", "iou", "dice"),
     "augment": ("none", "flip", "vflip", "rotate", "zoom", "colour"),
+    "layers": tuple(str(number) for number in range(1, 13)),
 }
 # The defaults that differ for dinov2.
 DINOV2 = {"tune": "decoder", "optimiser": "muon", "batch": 6, "size": 128, "augment": "none"}
-DINOV2 |= {"l2": 0.1, "late": 0.25, "checks": 1}
-ARCHITECTURE = ("network", "encoder", "width", "patch")  # what weights must agree on
+DINOV2 |= {"layers": "6+12", "l2": 0.1, "late": 0.25, "checks": 1}
+ARCHITECTURE = ("network", "encoder", "width", "patch", "layers")  # what weights must agree on
 
 
 def about(text: str, **limits: Any) -> Meta:
@@ -42,6 +43,7 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     patch: Annotated[
         int, about("for dinov2: the pixels that a patch covers", ge=4, le=64, multiple_of=4)
     ] = 16
+    layers: Annotated[str, about("for dinov2: the layers that give features")] = "12"
     pretrained: Annotated[bool, about("start the encoder from pretrained weights")] = True
     start: Annotated[str, about("a finished run to take the network and weights from")] = ""
     tune: Annotated[
@@ -89,6 +91,7 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             ("encoder", "", ("fast", "unet", "deeplab")),
             ("width", 1, () if self.encoder else ("fcn", "deep-fcn", "unet")),
             ("patch", 16, ("dinov2",)),
+            ("layers", "12", ("dinov2",)),
         ):
             if getattr(self, name) != default and self.network not in networks:
                 raise ValueError(f"{name} does nothing for the network {self.network}")
@@ -119,6 +122,8 @@ def make_recipe(settings: Mapping[str, Any], source: object) -> Recipe:
     """A checked recipe. `source` names where the settings came from."""
     network = settings.get("network", "fast" if needs_trainable_encoder(settings) else "dinov2")
     defaults = DINOV2 if network == "dinov2" else {}
+    if settings.get("optimiser") in ("adam", "sgd", "rmsprop"):
+        defaults = defaults | {"l2": 0.0}  # they add l2 to the gradient, where 0.1 is far too much
     return convert({**defaults, **settings, "network": network}, Recipe, source)
 
 

@@ -8,9 +8,9 @@ from labs.recipe import Recipe
 from upconv.errors import UserError
 from upconv.settings import convert
 
-RUN_FORMAT = 2
+RUN_FORMAT = 3
 RECORD, WEIGHTS, CHECKPOINT = "run.json", "weights.th", "interrupted.ckpt"
-FORMAT_1 = {"tile": 640}  # what a recipe of that format had, and did not say
+UNSAID = {"tile": 640, "layers": "12"}  # what recipes of earlier formats had, and did not say
 Record = dict[str, Any]
 
 
@@ -22,7 +22,7 @@ def read_record(folder: Path) -> Record:
         record: Record = json.loads(path.read_text(encoding="utf-8-sig"))
         if record["format"] > RUN_FORMAT:
             raise UserError(f"{path} comes from a newer Upconv. Upgrade to open it.")
-        record["recipe"] = convert(FORMAT_1 | record["recipe"], Recipe, path)
+        record["recipe"] = convert(UNSAID | record["recipe"], Recipe, path)
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"{path} is damaged: {error!r}. Copy it again.") from error
     return record

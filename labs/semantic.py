@@ -54,7 +54,8 @@ class SemanticTask:
         self.encoder: list[nn.Module]
         self.decoder: list[nn.Module]
         if recipe.network == "dinov2":
-            self.model = dino = DinoNetwork(len(classes), recipe.patch, download)
+            layers = sorted({int(number) for number in recipe.layers.split("+")})
+            self.model = dino = DinoNetwork(len(classes), recipe.patch, layers, download)
             head = self.learner = dino.head
             self.encoder, self.decoder = [dino.vit], [head.detail, head.meaning, head.blend]
         else:

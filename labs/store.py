@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from labs.recipe import Recipe
-from labs.records import CHECKPOINT, FORMAT_1, WEIGHTS, read_record
+from labs.records import CHECKPOINT, UNSAID, WEIGHTS, read_record
 from labs.semantic import SemanticTask
 from labs.task import Task
 from upconv.data.images import Colour
@@ -38,7 +38,7 @@ def interrupted_settings(folder: Path) -> dict[str, Any]:
     """What the interrupted run in `folder` was started with."""
     try:
         state = torch.load(folder / CHECKPOINT, "cpu", weights_only=True, mmap=True)
-        settings: dict[str, Any] = FORMAT_1 | state["settings"]
+        settings: dict[str, Any] = UNSAID | state["settings"]
     except Exception as error:  # a damaged file can fail in almost any way
         raise UserError(f"{folder / CHECKPOINT} is damaged. Delete it to start again.") from error
     return settings

@@ -78,7 +78,7 @@ def homework(tmp_path):
 
 @pytest.fixture
 def no_downloads(monkeypatch):
-    """Pretrained networks get random weights, and DINOv2 has one block, which is quicker."""
+    """Pretrained networks get random weights, and only block 7 of DINOv2 does any work."""
     import timm
 
     create = timm.create_model
@@ -87,6 +87,9 @@ def no_downloads(monkeypatch):
         if "dinov2" not in name:
             return create(name, False, **options)
         torch.manual_seed(0)
-        return create(name, False, depth=1, init_values=1.0)
+        vit, skip = create(name, False, depth=1, init_values=1.0), torch.nn.Identity()
+        skip.attn = torch.nn.Identity()
+        vit.blocks = torch.nn.Sequential(*[skip] * 6, *vit.blocks, *[skip] * 5)
+        return vit
 
     monkeypatch.setattr(timm, "create_model", offline)

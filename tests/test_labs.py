@@ -14,6 +14,7 @@ from PIL import Image
 import labs
 from labs import features, sampling, semantic, training
 from labs.__main__ import main
+from labs.dinov2 import EARLIER, DinoNetwork
 from labs.encoders import IMAGENET
 from labs.instances import annotation, mask_ap
 from labs.jobs import training_dataset
@@ -93,6 +94,23 @@ def test_a_small_set_is_turned_with_its_masks_and_features(no_downloads, monkeyp
         seen.add(order := tuple(mask[::8, ::8].ravel().tolist()))
         assert torch.equal(maps.flatten(1).T, stored[list(order)])
     assert len(seen) == ways
+
+
+@pytest.mark.parametrize("layers", [[12], [6, 12], [3]])
+def test_features_are_those_of_timm(no_downloads, layers):
+    network = DinoNetwork(2, 14, layers, pretrained=False).eval()
+    image = torch.randn(1, 3, 518, 518)  # the size for which timm has position embeddings
+    wanted = network.vit.forward_intermediates(
+        image, [number - 1 for number in layers], norm=True, intermediates_only=True
+    )
+    wanted = torch.cat([*(EARLIER * maps for maps in wanted[:-1]), wanted[-1]], 1)
+    assert torch.allclose(network.encode(image), wanted, atol=1e-4)
+
+
+def test_weight_decay_for_muon_is_not_given_as_a_penalty():
+    assert make_recipe({}, "").l2 == make_recipe({"optimiser": "adamw"}, "").l2 > 0
+    assert {make_recipe({"optimiser": name}, "").l2 for name in ("adam", "sgd", "rmsprop")} == {0}
+    assert make_recipe({"optimiser": "sgd", "l2": 0.01}, "").l2 == 0.01
 
 
 def test_options_of_the_old_default_are_never_ignored(flat, no_downloads):

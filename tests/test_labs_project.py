@@ -41,6 +41,22 @@ def killed_at(step, *command):
         call(main, *command)
 
 
+def test_runs_of_format_2_keep_their_one_layer(flat, no_downloads):
+    command = ("train", "--data", flat, "--size", 32, "--batch", 1, "-i", 3, "--valid-images", 1)
+    call(main, *command, "--layers", 12, "-o", "whole")
+    killed_at(2, *command, "--layers", 12, "-o", "cut")
+    record = json.loads(Path("whole/run.json").read_text())
+    state = torch.load("cut/interrupted.ckpt")
+    del record["recipe"]["layers"], state["settings"]["layers"]
+    Path("whole/run.json").write_text(json.dumps(record | {"format": 2}))
+    torch.save(state, "cut/interrupted.ckpt")
+
+    call(main, *command, "--resume", "-o", "cut")
+    assert same_weights("whole", "cut")
+    tuned = labs.train(flat, start="whole", steps=1, size=32, valid_images=1)
+    assert labs.load("whole").network.layers == tuned.network.layers == [12]
+
+
 def test_evaluate_agrees_with_the_masks_of_predict(capsys):
     rng = np.random.default_rng(0)
     for split in ("train", "valid", "test"):

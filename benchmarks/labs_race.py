@@ -11,7 +11,6 @@ from torch import Tensor
 from benchmarks.peer import Peer
 from labs.recipe import Recipe, make_recipe
 from labs.records import best_check
-from labs.sampling import batch_shape
 from labs.semantic import SemanticTask
 from labs.tracking import Tracker
 from labs.training import Job, train
@@ -24,7 +23,7 @@ from upconv.training.run import fit
 CPU = torch.device("cpu")
 # The peer's settings are its own, and do not follow our defaults. With crops of 128 that go
 # anywhere, it loses 15 points on CamVid.
-PEER = Recipe(loss="ce+dice", batch=8, size=96, rare=0.5, late=0.25, augment="flip", lr=1e-3)
+PEER = Recipe(loss="ce+dice", batch=8, size=96, scale=1, rare=0.5, augment="flip", lr=1e-3)
 
 
 def peer_iou(dataset: Dataset, seconds: float, seed: int) -> float:
@@ -36,10 +35,8 @@ def peer_iou(dataset: Dataset, seconds: float, seed: int) -> float:
     sampler = task.prepare(dataset.splits["train"], run)
 
     def next_loss() -> Tensor:
-        is_late = run.progress >= 1 - PEER.late
-        peer.train(not is_late)  # it has no dropout, so this only freezes BatchNorm
         with torch.autocast("cpu", enabled=has_fast_bfloat16(CPU)):
-            return task.loss(peer, sampler.batch(run.rng, *batch_shape(PEER, is_late)))
+            return task.loss(peer, sampler.batch(run.rng, PEER.batch, PEER.size))
 
     fit(run, next_loss)
     print(f"The peer took {run.step:,} steps.")

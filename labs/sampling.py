@@ -38,13 +38,6 @@ def working_size(height: int, width: int, recipe: Recipe) -> tuple[int, int]:
     return max(round(height * recipe.scale), 1), max(round(width * recipe.scale), 1)
 
 
-def batch_shape(recipe: Recipe, is_late: bool) -> tuple[int, int]:
-    """The number of crops and their side. Late crops are larger, to look more like whole images."""
-    if is_late and recipe.view == "crop":
-        return max(recipe.batch // 4, 1), 2 * recipe.size
-    return recipe.batch, recipe.size
-
-
 def working_example(image: Pixels, mask: Pixels, recipe: Recipe) -> Example:
     size = working_size(mask.shape[0], mask.shape[1], recipe)
     return resize(image, size), resize(mask, size, smooth=False)

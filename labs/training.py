@@ -20,7 +20,7 @@ from labs.optimisers import SCHEDULES, make_optimisers
 from labs.recipe import Recipe
 from labs.records import CHECKPOINT, RECORD, RUN_FORMAT, WEIGHTS, Record, read_record
 from labs.report import SHOWN, THUMBNAIL, plot_curves
-from labs.sampling import batch_shape, training_samples
+from labs.sampling import training_samples
 from labs.store import interrupted_settings, make_task
 from labs.task import CLASSIFIERS, Task, frozen_parts
 from labs.tracking import Tracker
@@ -148,12 +148,15 @@ def _steps(task: Task, run: Run, job: Job, check: Callable[[], int], tracker: Tr
                 part.eval()  # their BatchNorm statistics then stay as they are
             ranks.share_buffers(task.learner)
             was_late = is_late
+        count, size = recipe.batch, recipe.size
+        if is_late and recipe.view == "crop":  # large crops look more like whole images
+            count, size = max(count // 4, 1), 2 * size
         # Each step and rank has its own seed, so a resumed run draws what it would have drawn.
         rng = np.random.default_rng([job.seed, run.step, ranks.rank()])
         torch.manual_seed(rng.integers(2**62))
         scale_learning_rates(run.optimisers, SCHEDULES[recipe.schedule](progress))
         with torch.autocast(device.type, enabled=task.mixed):
-            loss = task.loss(learner, sampler.batch(rng, *batch_shape(recipe, is_late)))
+            loss = task.loss(learner, sampler.batch(rng, count, size))
         run.report(loss)
         if recipe.l1:
             loss = loss + recipe.l1 * sum(kernel.abs().sum() for kernel in kernels)
